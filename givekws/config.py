@@ -1,0 +1,163 @@
+"""The typed YAML configuration of a system, with `base:` and `--set`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from givekws.errors import UserError, refuse, unknown
+from givekws.files import parse_yaml, read_yaml
+from givekws.registry import Choice
+
+Options = dict[str, Any]
+Share = Annotated[float, Field(ge=0, le=1)]
+ENCODER_KEYS = {"text": "text_encoder", "audio": "audio_encoder", "video": "visual_encoder"}
+PLUGIN_KEYS = ("aligner", *ENCODER_KEYS.values(), "fusion", "matcher")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class NetworkConfig(Section):
+    dim: PositiveInt = 128
+    heads: Annotated[list[str], Field(min_length=1)] | None = None
+
+
+class NoiseConfig(Section):
+    share: Share = 0.8
+    train_snrs: Annotated[list[float], Field(min_length=1)] = [-10.0, -5.0, 0.0, 3.0, 6.0, 9.0]
+    copies: NonNegativeInt = 3
+    eval_snrs: list[float] = [5.0, 0.0, -5.0, -10.0]
+    weights: dict[str, NonNegativeFloat] = {}
+    seed: NonNegativeInt = 0
+
+
+class TrainingConfig(Section):
+    optimizer: Literal["sgd", "adamw"] = "sgd"
+    lr: PositiveFloat = 0.01
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegativeFloat = 0.0
+    halve_every: PositiveInt = 2
+    clip_norm: PositiveFloat | None = 5.0
+    batch_size: PositiveInt = 128
+    epochs: NonNegativeInt = 3
+    seed: NonNegativeInt = 0
+    pairs: Literal["auto", "trials", "drawn"] = "auto"
+    pairs_per_epoch: PositiveInt | None = None
+    target_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    hard_share: Share = 0.5
+    drop_video: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    keep: Literal["last", "best"] = "last"
+    patience: PositiveInt | None = None
+    checkpoint_seconds: NonNegativeFloat = 30.0
+
+
+class Config(Section):
+    """The defaults are the paper's, with the aligner and lip encoder that need no outside files."""
+
+    aligner: str = "sphinx"
+    aligner_conf: Options = {}
+    text_encoder: str = "g2p"
+    text_encoder_conf: Options = {}
+    audio_encoder: str = "whisper"
+    audio_encoder_conf: Options = {}
+    visual_encoder: str = "lipreader"
+    visual_encoder_conf: Options = {}
+    fusion: str = "give"
+    fusion_conf: Options = {}
+    matcher: str = "xeq"
+    matcher_conf: Options = {}
+    network: NetworkConfig = NetworkConfig()
+    objectives: dict[str, NonNegativeFloat] = {"detection": 1.0, "alignment": 0.5, "contrastive": 0.1}
+    objectives_conf: dict[str, Options] = {}
+    noise: NoiseConfig = NoiseConfig()
+    training: TrainingConfig = TrainingConfig()
+
+    def choice(self, key: str) -> Choice:
+        return Choice(getattr(self, key), getattr(self, f"{key}_conf"))
+
+    @property
+    def streams(self) -> list[str]:
+        return ["text", "audio"] if self.visual_encoder == "none" else ["text", "audio", "video"]
+
+
+def load_config(path: Path, overrides: Sequence[str] = (), folders: Sequence[Path] = ()) -> Config:
+    """Read a file, its bases and the `--set` overrides. A base is sought beside the file, then in `folders`."""
+    settings = Config().model_dump()
+    for origin, layer in [*_layers(path, folders), ("--set", parse_overrides(overrides))]:
+        replaced = [key for key in PLUGIN_KEYS if layer.get(key, settings[key]) != settings[key]]
+        settings = _merge(settings | {f"{key}_conf": {} for key in replaced}, layer)
+        config = parse_config(settings, origin)
+    return config
+
+
+def parse_config(settings: dict[str, Any], origin: object) -> Config:
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        refuse([f"{origin}: {_describe(problem)}" for problem in error.errors()])
+        raise
+
+
+def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+    """Turn `a.b=1` into `{"a": {"b": 1}}`."""
+    layer: dict[str, Any] = {}
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not key.strip():
+            raise UserError(f"--set {override}: expected KEY=VALUE")
+        value = parse_yaml(text, f"--set {override}")
+        for part in reversed(key.strip().split(".")):
+            value = {part: value}
+        layer = _merge(layer, value)
+    return layer
+
+
+def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn `{"a": {"b": 1}}` into `{"a.b": 1}`."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def _layers(path: Path, folders: Sequence[Path], children: tuple[Path, ...] = ()) -> list[tuple[Any, Options]]:
+    layer = read_yaml(path)
+    if (name := layer.pop("base", None)) is None:
+        return [(path, layer)]
+    children = (*children, path.resolve())
+    places = [folder / str(name) for folder in (path.parent, *folders)]
+    bases = [place for place in places if place.is_file() and place.resolve() not in children]
+    if not bases:
+        raise UserError(f"{path}: its base '{name}' does not exist, or leads back to this file")
+    return [*_layers(bases[0], folders, children), (path, layer)]
+
+
+def _merge(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(old)
+    for key, value in new.items():
+        if isinstance(old.get(key), dict) and isinstance(value, dict | None):  # an empty section reads as None
+            merged[key] = _merge(old[key], value or {})
+        else:
+            merged[key] = value
+    return merged
+
+
+def _describe(problem: Any) -> str:
+    *parents, last = problem["loc"]
+    prefix = "".join(f"{parent}." for parent in parents)
+    if problem["type"] != "extra_forbidden":
+        return f"{prefix}{last} is {problem['input']!r}. {problem['msg']}."
+    section = getattr(Config(), parents[0]) if parents else Config()
+    return str(unknown("key", f"{prefix}{last}", [prefix + key for key in type(section).model_fields]))

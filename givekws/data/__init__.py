@@ -1,0 +1,1 @@
+"""Data directories, trials, media, noise and arks: the only code that knows those formats."""

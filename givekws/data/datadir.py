@@ -1,0 +1,207 @@
+"""Kaldi data directories."""
+
+import functools
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from givekws.data.alignments import Alignment, by_utterance, read_ctm, read_textgrid, write_ctm
+from givekws.data.clip import MAX_SECONDS, MEDIA, Clip, anchor, is_command, source_stamp, source_words
+from givekws.data.tables import read_rows, read_table
+from givekws.data.trials import Trials
+from givekws.errors import UserError, refuse
+from givekws.files import digest, write_lines
+
+SCP = {"audio": "wav.scp", "video": "video.scp"}
+Table = dict[str, tuple[int, str]]
+
+
+@dataclass(frozen=True)
+class DataDir:
+    clips: dict[str, Clip]
+    trials: Trials | None = None
+    phones: Alignment = field(default_factory=dict)
+    as_is: bool = False  # the queries are noisy already
+    merged: dict[str, str] = field(default_factory=dict)  # a repeated clip's id -> the utterance that stands for it
+    textgrids: dict[str, Path] = field(default_factory=dict)  # by utterance or recording; see `with_textgrids`
+
+    @classmethod
+    def read(cls, folder: Path) -> "DataDir":
+        problems: list[str] = []
+        data = cls.parse(folder, problems)
+        refuse(problems)
+        return data
+
+    @classmethod
+    def parse(cls, folder: Path, problems: list[str]) -> "DataDir":
+        """Read what can be read, and add the rest to `problems`. Media files must exist, but are not opened."""
+        if not is_data_dir(folder):
+            raise UserError(f"{folder} is not a data directory: it has no wav.scp or video.scp")
+        sources = {stream: _read_sources(folder / name, problems) for stream, name in SCP.items()}
+        recordings = sources["audio"].keys() | sources["video"].keys()
+        spans = _read_segments(folder / "segments", recordings, problems)
+        texts = _read_keyed(folder / "text", "transcript", spans, problems)
+        speakers = _read_keyed(folder / "utt2spk", "speaker", spans, problems)
+        _check_speakers(folder, speakers, spans, problems)
+        clips = {}
+        for name, (recording, start, end) in sorted(spans.items()):
+            audio, video = (sources[stream].get(recording) for stream in MEDIA)
+            clips[name] = Clip(name, recording, speakers.get(name, name), audio, video, texts.get(name), start, end)
+        if not clips:
+            problems.append(f"{folder} holds no utterances")
+        phones = read_ctm(ctm, problems) if (ctm := folder / "phones.ctm").exists() else {}
+        problems += [f"{ctm}: unknown utterance '{key}'" for key in sorted(phones.keys() - clips.keys() - recordings)]
+        trials = _read_trials(folder, clips, problems)
+        return cls(clips, trials, by_utterance(phones, clips.values()), (folder / "as_is").exists())
+
+    def write(self, folder: Path) -> None:
+        """Write the tables that apply, sorted as Kaldi wants them. Trials keep their order."""
+        clips = [self.clips[name] for name in sorted(self.clips)]
+        whole = all(clip.id == clip.recording and not clip.start and clip.end is None for clip in clips)
+        by_speaker = defaultdict(list)
+        for clip in clips:
+            by_speaker[clip.speaker].append(clip.id)
+        trials = self.trials or Trials([], [])
+        tables = {
+            **{SCP[s]: sorted({f"{c.recording} {getattr(c, s)}" for c in clips if c.has(s)}) for s in MEDIA},
+            "segments": [] if whole else [f"{c.id} {c.recording} {c.start} {c.end or -1}" for c in clips],
+            "text": [f"{clip.id} {clip.text}" for clip in clips if clip.text],
+            "utt2spk": [f"{clip.id} {clip.speaker}" for clip in clips],
+            "spk2utt": [" ".join([speaker, *by_speaker[speaker]]) for speaker in sorted(by_speaker)],
+            "trials": list(trials.lines()),
+            "trial_ids": [f"{number} {e} {q}" for number, (e, q) in zip(trials.ids or (), trials, strict=False)],
+            "merged": [f"{old} {new}" for old, new in sorted(self.merged.items())],
+            "as_is": ["The queries are noisy already, so no noise is added."] if self.as_is else [],
+        }
+        for name, lines in tables.items():
+            if lines:
+                write_lines(folder / name, lines)
+        if self.phones:
+            write_ctm(folder / "phones.ctm", self.phones)
+
+    def subset(self, names: Iterable[str], trials: Trials | None = None) -> "DataDir":
+        clips = {name: self.clips[name] for name in sorted(set(names))}
+        phones = {name: self.phones[name] for name in clips if name in self.phones}
+        merged = {old: new for old, new in self.merged.items() if new in clips}
+        return replace(self, clips=clips, trials=trials, phones=phones, merged=merged)
+
+    def with_textgrids(self) -> "DataDir":
+        """Read the phone times that a corpus brings. This is slow, so it waits until equal clips are merged."""
+        files = {self.merged.get(key, key): file for key, file in sorted(self.textgrids.items(), reverse=True)}
+        clips = [clip for clip in self.clips.values() if clip.id not in self.phones]
+        keys = {clip.id if clip.id in files else clip.recording for clip in clips}
+        times = {key: read_textgrid(files[key]) for key in sorted(keys & files.keys())}
+        return replace(self, phones=by_utterance(times, clips) | self.phones, textgrids={})
+
+    def having(self, stream: str, names: Iterable[str] | None = None) -> list[Clip]:
+        """The clips, or the named ones, that have a stream. Those of one recording come together, to be read once."""
+        clips = self.clips.values() if names is None else (self.clips[name] for name in set(names))
+        return sorted((clip for clip in clips if clip.has(stream)), key=lambda c: (c.recording, c.start, c.id))
+
+    def describe(self) -> str:
+        facts = [f"{len(self.clips):,} utterances"]
+        if self.merged:
+            facts[0] += f" (after merging {len(self.merged):,} repeats)"
+        for stream in ("text", *MEDIA):
+            if lacking := len(self.clips) - len(self.having(stream)):
+                facts.append(f"{lacking:,} without {stream}")
+        if self.phones:
+            facts.append(f"{len(self.phones):,} with phone times")
+        if self.trials:
+            labels = self.trials.labels
+            facts.append(f"{len(self.trials):,} trials ({f'{sum(labels):,} targets' if labels else 'unlabelled'})")
+        return ", ".join(facts + ["noisy already"] * self.as_is)
+
+    def fingerprint(self, stream: str, clips: Iterable[Clip] | None = None) -> str:
+        """Changes when the text, sound or picture of these clips does."""
+        clips = self.having(stream) if clips is None else clips
+        if stream == "text":
+            return digest([(clip.id, clip.text) for clip in clips])
+        return digest([(clip.id, self._stamps[getattr(clip, stream)], clip.start, clip.end) for clip in clips])
+
+    @functools.cached_property
+    def _stamps(self) -> dict[str, str]:
+        sources = {source for clip in self.clips.values() for source in (clip.audio, clip.video) if source}
+        return {source: source_stamp(source) for source in sources}
+
+
+def is_data_dir(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in SCP.values())
+
+
+def _read_sources(path: Path, problems: list[str]) -> dict[str, str | None]:
+    table = read_table(path, "path or command", problems)
+    base = _base(path.parent.absolute(), table)
+    sources = {}
+    for recording, (number, source) in table.items():
+        sources[recording] = anchored = anchor(source, base) if source else None
+        if anchored and not is_command(anchored) and not os.path.isfile(anchored):  # noqa: PTH113 (never raises)
+            problems.append(f"{path}:{number}: no such file: {anchored}")
+            sources[recording] = None
+    return sources
+
+
+def _base(folder: Path, table: Table) -> Path:
+    """Where relative paths start: the corpus that holds the data directory, else where Kaldi would start them."""
+    corpus = folder.resolve().parent if folder.name == ".." else folder.parent
+    words = [word for _, source in table.values() for word in source_words(source) if word[:1] != "/"]
+    bases = (base for base in (corpus, Path.cwd(), folder) if any(len(w) < 256 and (base / w).is_file() for w in words))
+    return next(bases, corpus)
+
+
+def _read_segments(path: Path, recordings: set[str], problems: list[str]) -> dict[str, tuple[str, float, float | None]]:
+    if not path.exists():
+        return {recording: (recording, 0.0, None) for recording in recordings}
+    spans: dict[str, tuple[str, float, float | None]] = {}
+    for name, (number, rest) in read_table(path, "segment", problems).items():
+        spans[name] = ("", 0.0, None)  # a bad line is one problem, not one more wherever its utterance is named
+        try:
+            recording, first, last = rest.split()
+            start, end = float(first), float(last)
+        except ValueError:
+            problems.append(f"{path}:{number}: expected '<utterance> <recording> <start> <end>', in seconds")
+            continue
+        if recording not in recordings:
+            problems.append(f"{path}:{number}: the recording '{recording}' is not in wav.scp or video.scp")
+        elif not 0 <= start < math.inf or not (start < end or end == -1):
+            problems.append(f"{path}:{number}: '{name}' must start at 0 or later and end after that: {first} to {last}")
+        elif end - start > MAX_SECONDS:
+            problems.append(f"{path}:{number}: '{name}' lasts {end - start:g} s, and the limit is {MAX_SECONDS:g} s")
+        else:
+            spans[name] = (recording, start, None if end == -1 else end)
+    return spans
+
+
+def _read_keyed(path: Path, what: str, utterances: Iterable[str], problems: list[str]) -> dict[str, str]:
+    table = read_table(path, what, problems)
+    problems += [f"{path}:{line}: unknown utterance '{k}'" for k, (line, _) in table.items() if k not in utterances]
+    return {key: " ".join(value.split()) for key, (_, value) in table.items()}
+
+
+def _check_speakers(folder: Path, speakers: dict[str, str], utterances: Iterable[str], problems: list[str]) -> None:
+    if not speakers:
+        return
+    path = folder / "utt2spk"
+    problems += [f"{path}: '{name}' has no speaker" for name in sorted(utterances) if name not in speakers]
+    problems += [f"{path}: the speaker of '{name}' has a space in its id" for name in speakers if " " in speakers[name]]
+    for speaker, (line, names) in read_table(folder / "spk2utt", "list of utterances", problems).items():
+        wrong = [name for name in names.split() if speakers.get(name) != speaker]
+        problems += [f"{folder / 'spk2utt'}:{line}: utt2spk does not give '{name}' to '{speaker}'" for name in wrong]
+
+
+def _read_trials(folder: Path, clips: dict[str, Clip], problems: list[str]) -> Trials | None:
+    if not (folder / "trials").exists():
+        return None
+    trials = Trials.parse(folder / "trials", problems, clips)
+    if not (path := folder / "trial_ids").exists():
+        return trials
+    numbers = defaultdict(list)
+    for _, (number, *pair) in reversed(list(read_rows(path))):
+        numbers[tuple(pair)].append(number)
+    ids = [numbers[pair].pop() for pair in trials if numbers[pair]]
+    if len(ids) < len(trials) or any(numbers.values()):
+        problems.append(f"{path}: expected one line '<id> <enroll> <query>' for each line of trials")
+    return replace(trials, ids=ids)

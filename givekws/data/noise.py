@@ -1,0 +1,125 @@
+"""Noise at exact signal-to-noise ratios, and the conditions that name it."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from givekws.data.clip import Clip
+from givekws.data.media import SAMPLE_RATE, Sound, read_media, write_audio
+from givekws.errors import UserError, unknown
+from givekws.files import digest, stamp, visible_files
+
+SOUND_SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".sph", ".mp4"}
+BABBLE_WEIGHT = 0.7
+
+
+class NoiseBank:
+    """A folder of noise. Each subfolder is a kind, and loose files are the kind `other`."""
+
+    def __init__(self, folder: Path, weights: Mapping[str, float] | None = None) -> None:
+        self.folder = folder.absolute()
+        self.files: dict[str, list[Path]] = defaultdict(list)
+        for file in visible_files(self.folder):
+            if file.suffix.lower() in SOUND_SUFFIXES:
+                *parents, _ = file.relative_to(self.folder).parts
+                self.files[parents[0] if parents else "other"].append(file)
+        if not self.files:
+            raise UserError(f"the noise folder {folder} does not exist or holds no sound files")
+        self.weights = self._weigh(dict(weights or {}))
+
+    def _weigh(self, weights: dict[str, float]) -> dict[str, float]:
+        """Kinds without a weight share what the others leave of 1."""
+        for kind in weights.keys() - self.files.keys():
+            raise UserError(f"noise.weights: {self.folder}: {unknown('kind of noise', kind, self.files)}")
+        babble = [kind for kind in self.files if "babble" in kind.lower()]
+        weights = weights or dict.fromkeys(babble, BABBLE_WEIGHT / max(len(babble), 1))
+        rest = [kind for kind in self.files if kind not in weights]
+        weights |= dict.fromkeys(rest, max(1 - sum(weights.values()), 0) / max(len(rest), 1))
+        if not any(weights.values()):
+            raise UserError("noise.weights gives every kind of noise the weight 0")
+        return {kind: weights[kind] / sum(weights.values()) for kind in sorted(weights)}
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        files = [(file.relative_to(self.folder), stamp(file)) for kind in self.weights for file in self.files[kind]]
+        return digest(self.weights, files)
+
+    def draw(self, length: int, rng: np.random.Generator) -> np.ndarray:
+        """A stretch that starts at a random offset, repeats if the file is short, and is not silent."""
+        for _ in range(100):
+            files = self.files[rng.choice(list(self.weights), p=list(self.weights.values()))]
+            file = files[rng.integers(len(files))]
+            samples = _read_noise(file, stamp(file))
+            noise = samples[(rng.integers(len(samples)) + np.arange(length)) % len(samples)]
+            if _power(noise) > 1e-12:
+                return noise
+        raise UserError(f"the noise in {self.folder} is silent")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A named change to the query's sound. A clip's noise follows from the seed, its id and this name alone."""
+
+    name: str
+    snrs: Sequence[float] = ()  # each clip gets one of these
+    noise: NoiseBank | None = None
+    seed: int = 0
+
+    @classmethod
+    def at(cls, snr: float, noise: NoiseBank, seed: int) -> "Condition":
+        return cls(f"snr{snr + 0.0:g}", [float(snr)], noise, seed)  # adding 0.0 turns -0.0 into 0.0
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.name, self.snrs, self.seed, self.noise.fingerprint) if self.noise else "unchanged"
+
+    def snr(self, utterance: str) -> float:
+        """In dB: infinite for clean sound, and NaN for sound that came with its noise."""
+        if not self.snrs:
+            return np.nan if self == AS_IS else np.inf
+        return self.snrs[self._number(utterance) % len(self.snrs)]
+
+    def apply(self, utterance: str, samples: np.ndarray) -> np.ndarray:
+        if self.noise is None:
+            return samples
+        noise = self.noise.draw(len(samples), np.random.default_rng(self._number(utterance)))
+        return mix(samples, noise, self.snr(utterance))
+
+    def _number(self, utterance: str) -> int:
+        return int(digest(self.seed, utterance, self.name), 16)
+
+
+CLEAN = Condition("clean")
+AS_IS = Condition("as_is")
+
+
+def mix(speech: np.ndarray, noise: np.ndarray, snr: float) -> np.ndarray:
+    """Add noise at a ratio of mean powers, in dB. The sum is not clipped."""
+    gain = np.sqrt(_power(speech) / _power(noise) / 10 ** (snr / 10))
+    return (speech + gain * noise).astype(np.float32)
+
+
+def write_babble(path: Path, clips: Sequence[Clip], seed: int, talkers: int = 6, seconds: int = 60) -> None:
+    """Sum several endless talkers, each made of random clips at one level."""
+    rng = np.random.default_rng(seed)
+    chosen = [clips[i] for i in np.sort(rng.permutation(len(clips))[:1000])]
+    speech = [samples / np.sqrt(_power(samples)) for samples in read_media("audio", chosen) if samples.any()]
+    if not speech:
+        raise UserError("cannot mix babble, for the training set has no sound. Give a folder with --noise.")
+    babble = np.zeros(seconds * SAMPLE_RATE)
+    for _ in range(talkers):
+        babble += np.resize(np.concatenate([speech[i] for i in rng.permutation(len(speech))]), len(babble))
+    write_audio(path, babble / np.abs(babble).max())
+
+
+@functools.lru_cache(maxsize=256)
+def _read_noise(file: Path, version: str) -> np.ndarray:
+    return Sound(str(file)).samples
+
+
+def _power(samples: np.ndarray) -> float:
+    return float(np.mean(np.square(samples, dtype=np.float64)))

@@ -1,0 +1,40 @@
+"""A padded batch of sequences: what encoders, fusions and matchers take and give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+
+@dataclass
+class Frames:
+    """Padding is on the right and may hold any finite value. Every row has a real frame."""
+
+    values: Tensor  # (batch, time, width)
+    mask: Tensor  # (batch, time), True on real frames
+    extras: dict[str, Tensor] = field(default_factory=dict)  # named tensors for objectives and reports
+
+    @classmethod
+    def from_lengths(cls, values: Tensor, lengths: Tensor) -> "Frames":
+        return cls(values, torch.arange(values.shape[1], device=values.device) < lengths[:, None])
+
+    @classmethod
+    def pad(cls, rows: Sequence[Tensor]) -> "Frames":
+        lengths = torch.tensor([len(row) for row in rows], device=rows[0].device)
+        return cls.from_lengths(pad_sequence(list(rows), batch_first=True), lengths)
+
+    @property
+    def lengths(self) -> Tensor:
+        return self.mask.sum(1)
+
+    def unpad(self) -> list[Tensor]:
+        return [row[:length] for row, length in zip(self.values, self.lengths.tolist(), strict=True)]
+
+    def with_values(self, values: Tensor) -> "Frames":
+        return Frames(values, self.mask, self.extras)
+
+    def to(self, device: torch.device) -> "Frames":
+        extras = {name: extra.to(device) for name, extra in self.extras.items()}
+        return Frames(self.values.to(device), self.mask.to(device), extras)
