@@ -1,0 +1,73 @@
+"""Forced alignment with PocketSphinx and the English model in its wheel."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from givekws.aligners.base import Aligned, Aligner, aligners
+from givekws.data.alignments import Interval, plain_phone
+from givekws.data.clip import Clip
+from givekws.data.media import read_media
+from givekws.errors import UserError
+
+FRAME = 0.01  # seconds
+
+
+@aligners.register("sphinx")
+class Sphinx(Aligner):
+    """The beams are far wider than PocketSphinx's own, which lose many keywords that are cut out of sentences."""
+
+    def __init__(self, beam: PositiveFloat = 1e-100, word_beam: PositiveFloat = 1e-80) -> None:
+        self.beams = {"beam": beam, "pbeam": beam, "wbeam": word_beam}
+
+    def align(self, clips: Sequence[Clip], words: Mapping[str, list[str]], lexicon: Mapping[str, list[str]]) -> Aligned:
+        from pocketsphinx import Decoder
+
+        decoder = Decoder(lm=None, dict=None, bestpath=False, loglevel="FATAL", **self.beams)
+        names = {word: f"w{number}" for number, word in enumerate(lexicon)}  # "<s>" or "a(2)" would mean something
+        for word, name in names.items():
+            try:
+                decoder.add_word(name, " ".join(map(plain_phone, lexicon[word])), update=False)
+            except RuntimeError:
+                phones = " ".join(lexicon[word])
+                raise UserError(f"sphinx knows only English ARPAbet phones, but '{word}' is '{phones}'") from None
+        aligned = Aligned()
+        for clip, samples in zip(clips, read_media("audio", clips), strict=True):
+            spoken = words[clip.id]
+            found = _search(decoder, samples, [names[word] for word in spoken])
+            if len(found) != len(spoken):
+                aligned.failed[clip.id] = "no path through its words fits the sound"
+                continue
+            labels = [phone for word in spoken for phone in lexicon[word]]
+            spans = [span for word in found for span in word]
+            aligned.phones[clip.id] = [Interval(*span, label) for span, label in zip(spans, labels, strict=True)]
+            aligned.words[clip.id] = [Interval(w[0][0], w[-1][1], word) for w, word in zip(found, spoken, strict=True)]
+        return aligned
+
+
+def _search(decoder: Any, samples: np.ndarray, names: list[str]) -> list[list[tuple[float, float]]]:
+    """The start and end of each phone of each word that was found. One pass finds words, and a second their phones."""
+    if not samples.any():
+        return []
+    pcm = np.round(samples * (30_000 / np.abs(samples).max())).astype("<i2").tobytes()
+    try:
+        decoder.set_align_text(" ".join(names))
+        _decode(decoder, pcm)
+        decoder.set_alignment()
+        _decode(decoder, pcm)
+    except RuntimeError:
+        return []
+    return [
+        [(phone.start * FRAME, (phone.start + phone.duration) * FRAME) for phone in word]
+        for word in decoder.get_alignment()
+        if word.name in names
+    ]
+
+
+def _decode(decoder: Any, pcm: bytes) -> None:
+    decoder.reinit_feat()  # forgets the noise and mean of earlier clips
+    decoder.start_utt()
+    decoder.process_raw(pcm, full_utt=True)
+    decoder.end_utt()

@@ -1,0 +1,14 @@
+"""Plugins that turn text, sound and lip video into frames. They are frozen, and their output is dumped once."""
+
+from givekws.encoders import g2p, lipreader, whisper  # noqa: F401 (importing registers them)
+from givekws.encoders.base import (
+    ENCODERS,
+    Encoder,
+    TextEncoder,
+    TrainingSet,
+    audio_encoders,
+    text_encoders,
+    visual_encoders,
+)
+
+__all__ = ["ENCODERS", "Encoder", "TextEncoder", "TrainingSet", "audio_encoders", "text_encoders", "visual_encoders"]

@@ -1,0 +1,74 @@
+"""What an encoder must do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from givekws.data.alignments import Alignment
+from givekws.data.clip import Clip
+from givekws.frames import Frames
+from givekws.registry import Registry
+from givekws.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """What `Encoder.fit` learns from. `givekws.data.media.read_media` reads the clips."""
+
+    clips: list[Clip]  # those that have the encoder's stream
+    phones: Alignment  # lacks the clips that could not be aligned, and is empty for a text encoder
+    runtime: Runtime
+
+
+class Encoder(nn.Module):
+    """Takes sound as (batch, samples, 1) at 16 kHz in [-1, 1], or video as (batch, frames, 96, 96, 3) RGB bytes.
+
+    A clip's output must not depend on the other clips in its batch.
+    """
+
+    output_dim: int
+    rate: float  # output frames a second
+    outside_weights: str | None = None  # where pretrained weights came from, for RESULTS.md
+
+    def forward(self, inputs: Frames) -> Frames:
+        raise NotImplementedError
+
+    def load_pretrained(self) -> None:
+        """Fetch outside weights. An encoder from a model folder gets `restore` instead, so it needs no download."""
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self.load_state_dict(state)
+
+    def fit(self, data: TrainingSet) -> None:
+        """Learn from the training set, once, before being frozen."""
+
+    @property
+    def needs_fit(self) -> bool:
+        return type(self).fit is not Encoder.fit
+
+
+class TextEncoder(Encoder):
+    """Takes tokens as (batch, tokens, 1), and gives one frame for each unit of the text."""
+
+    rate = 0.0
+    inventory: list[str]  # every unit
+
+    def words(self, text: str) -> list[str]:
+        return text.split()
+
+    def units(self, word: str) -> list[str]:
+        """A word's units, which are also the aligner's lexicon."""
+        raise NotImplementedError
+
+    def text_units(self, text: str) -> list[str]:
+        return [unit for word in self.words(text) for unit in self.units(word)]
+
+    def tokenize(self, text: str) -> list[int]:
+        return [self.inventory.index(unit) for unit in self.text_units(text)]
+
+
+text_encoders: Registry[TextEncoder] = Registry("text encoder")
+audio_encoders: Registry[Encoder] = Registry("audio encoder")
+visual_encoders: Registry[Encoder] = Registry("visual encoder")
+ENCODERS: dict[str, Registry] = {"text": text_encoders, "audio": audio_encoders, "video": visual_encoders}

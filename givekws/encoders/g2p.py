@@ -1,0 +1,128 @@
+"""English phones, each as the state of g2p_en's decoder when it writes that phone."""
+
+import importlib.metadata
+import string
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from givekws.data.alignments import plain_phone
+from givekws.data.tables import read_rows
+from givekws.encoders.base import TextEncoder, text_encoders
+from givekws.encoders.english import english_words
+from givekws.errors import UserError
+from givekws.frames import Frames
+
+VOWELS = ["AA", "AE", "AH", "AO", "AW", "AY", "EH", "ER", "EY", "IH", "IY", "OW", "OY", "UH", "UW"]
+CONSONANTS = "B CH D DH F G HH JH K L M N NG P R S SH T TH V W Y Z ZH".split()  # noqa: SIM905
+PHONES = sorted([*(vowel + stress for vowel in VOWELS for stress in "012"), *CONSONANTS, "UW"])
+
+# The checkpoint's symbols: three special ones before the letters, and four before the phones.
+LETTER_IDS = {letter: number for number, letter in enumerate(string.ascii_lowercase, 3)}
+UNKNOWN_LETTER, END_OF_WORD = 1, 2
+START, END, FIRST_PHONE = 2, 3, 4
+MAX_PREDICTED = 20
+
+
+@text_encoders.register("g2p")
+class G2p(TextEncoder):
+    """The decoder follows `lexicon`, then CMUdict, and predicts only the words that neither has.
+
+    `dictionary: false` leaves CMUdict out, as the MISP-QEKS baseline does. Where a pronunciation lacks stress marks,
+    as this CMUdict does, the decoder picks them.
+    """
+
+    output_dim = 256
+    inventory = PHONES
+    outside_weights = "g2p_en 2.1.0"
+    entries: Tensor  # the pronunciations as text, so that a model folder carries them
+
+    def __init__(self, dictionary: bool = True, lexicon: Path | None = None) -> None:
+        super().__init__()
+        self.dictionary, self.lexicon = dictionary, lexicon
+        self.enc_emb = nn.Embedding(3 + len(LETTER_IDS), 256)
+        self.dec_emb = nn.Embedding(FIRST_PHONE + len(PHONES), 256)
+        self.enc, self.dec = nn.GRUCell(256, 256), nn.GRUCell(256, 256)
+        self.fc = nn.Linear(256, FIRST_PHONE + len(PHONES))
+        self.register_buffer("entries", None)
+        self._known: dict[str, str] = {}
+        self._decoded: dict[str, tuple[list[str], Tensor]] = {}
+
+    def load_pretrained(self) -> None:
+        # Importing g2p_en would download NLTK's data, so its file is found through its metadata.
+        saved = np.load(_packaged("g2p_en", "g2p_en/checkpoint20.npz"))
+        names = {"enc_emb.weight": "enc_emb", "dec_emb.weight": "dec_emb", "fc.weight": "fc_w", "fc.bias": "fc_b"}
+        for name, _ in [*self.enc.named_parameters("enc"), *self.dec.named_parameters("dec")]:
+            names[name] = name.replace(".weight", "_w").replace(".bias", "_b")
+        text = self._read_lexicon(self.lexicon) if self.lexicon else ""
+        if self.dictionary:
+            text += _packaged("pocketsphinx", "pocketsphinx/model/en-us/cmudict-en-us.dict").read_text("utf-8")
+        state = {ours: torch.from_numpy(saved[theirs]) for ours, theirs in names.items()}
+        self.restore(state | {"entries": torch.tensor(np.frombuffer(text.encode(), np.uint8))})
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self.entries = state["entries"]
+        self.load_state_dict(state)
+        lines = self.entries.cpu().numpy().tobytes().decode().splitlines()
+        self._known = dict(line.split(" ", 1) for line in reversed(lines))  # a word's first entry wins
+
+    def words(self, text: str) -> list[str]:
+        return english_words(text)
+
+    def units(self, word: str) -> list[str]:
+        return self._decode(word)[0]
+
+    def tokenize(self, text: str) -> list[int]:
+        """The decoder's states depend on the spelling, so the tokens are characters."""
+        return list(" ".join(self.words(text)).encode())
+
+    def forward(self, inputs: Frames) -> Frames:
+        texts = [bytes(row[:, 0].tolist()).decode() for row in inputs.unpad()]
+        return Frames.pad([torch.cat([self._decode(word)[1] for word in text.split()]) for text in texts])
+
+    def _decode(self, word: str) -> tuple[list[str], Tensor]:
+        if word not in self._decoded:
+            with torch.no_grad(), torch.autocast(self.entries.device.type, enabled=False):
+                self._decoded[word] = self._run(word, self._known.get(word, "").split())
+        return self._decoded[word]
+
+    def _run(self, word: str, forced: list[str]) -> tuple[list[str], Tensor]:
+        state = None
+        for letter in [*(LETTER_IDS.get(char, UNKNOWN_LETTER) for char in word), END_OF_WORD]:
+            state = self.enc(self.enc_emb.weight[letter], state)
+        phones: list[str] = []
+        states, symbol = [], START
+        for step in range(len(forced) or MAX_PREDICTED):
+            state = self.dec(self.dec_emb.weight[symbol], state)
+            allowed = _symbols(forced[step]) if forced else range(END if phones else FIRST_PHONE, self.fc.out_features)
+            symbol = max(allowed, key=self.fc(state).tolist().__getitem__)
+            if symbol == END:
+                break
+            phones.append(PHONES[symbol - FIRST_PHONE])
+            states.append(state)
+        return phones, torch.stack(states)
+
+    def _read_lexicon(self, path: Path) -> str:
+        entries = []
+        for number, (word, *phones) in read_rows(path):
+            if word.startswith((";;;", "<", "!", "[")):  # comments, and Kaldi's entries for silence and noise
+                continue
+            phones = [phone.upper() for phone in phones]
+            if not phones or not all(map(_symbols, phones)):
+                raise UserError(f"{path}:{number}: expected a word and its ARPAbet phones, as in 'blue B L UW1'")
+            spelled = self.words(word.partition("(")[0])
+            if len(spelled) != 1:
+                raise UserError(f"{path}:{number}: text is split into '{' '.join(spelled)}', so give each its own line")
+            entries.append(" ".join([*spelled, *phones]) + "\n")
+        return "".join(entries)
+
+
+def _symbols(phone: str) -> list[int]:
+    return [number for number, known in enumerate(PHONES, FIRST_PHONE) if phone in (known, plain_phone(known))]
+
+
+def _packaged(distribution: str, file: str) -> Path:
+    return Path(str(importlib.metadata.distribution(distribution).locate_file(file)))
