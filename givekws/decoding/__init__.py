@@ -1,0 +1,1 @@
+"""Scores for trials, from features or from media."""

@@ -1,0 +1,31 @@
+"""Scores from a data directory, through the very encoders that the model was trained on."""
+
+from tqdm import tqdm
+
+from givekws.data.datadir import DataDir
+from givekws.data.features import FeatureTable
+from givekws.data.noise import CLEAN, Condition
+from givekws.data.trials import Trials
+from givekws.decoding.trials import Scored, score_trials
+from givekws.encoders.extract import extract
+from givekws.encoders.folder import load_encoder
+from givekws.model.folder import ModelFolder
+from givekws.runtime import Runtime
+
+
+def decode(model: ModelFolder, data: DataDir, trials: Trials, condition: Condition, runtime: Runtime) -> Scored:
+    network = model.load_network()
+    encoders = {stream: load_encoder(folder) for stream, folder in model.encoders.items()}
+
+    def table(stream: str, names: list[str], condition: Condition = CLEAN) -> FeatureTable:
+        clips = data.having(stream, names)
+        matrices = extract(encoders[stream], stream, clips, runtime, condition)
+        progress = tqdm(matrices, stream, len(clips), unit="clip", disable=None, leave=False)
+        return FeatureTable.from_matrices(progress, f"the data's {stream}")
+
+    both = trials.enroll + trials.query
+    enroll = {"text": table("text", trials.enroll), "audio": table("audio", trials.enroll if condition.noise else both)}
+    query = {"audio": table("audio", trials.query, condition) if condition.noise else enroll["audio"]}
+    if "video" in encoders:
+        enroll["video"] = query["video"] = table("video", both)
+    return score_trials(network, trials, enroll, query, runtime)

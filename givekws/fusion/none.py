@@ -1,0 +1,13 @@
+"""No fusion: video reaches the score only through its own branches."""
+
+from givekws.frames import Frames
+from givekws.fusion.base import Fusion, fusions
+
+
+@fusions.register("none")
+class NoFusion(Fusion):
+    def __init__(self) -> None:
+        super().__init__()
+
+    def forward(self, audio: Frames, video: Frames) -> Frames:
+        return audio

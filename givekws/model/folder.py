@@ -1,0 +1,70 @@
+"""A model folder: YAML and safetensors, complete and inert. It names the plugins it needs and never imports them."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from givekws import __version__
+from givekws.config import Config, parse_config
+from givekws.encoders.folder import describe_encoder
+from givekws.errors import UserError
+from givekws.files import link_or_copy, read_yaml, replacing_folder, write_yaml
+from givekws.model.network import Network
+from givekws.weights import load_weights, save_weights
+
+FORMAT = 1
+SETTINGS, WEIGHTS = "model.yaml", "network.safetensors"
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    config: Config
+    training: dict[str, Any]  # how the model came about
+
+    @classmethod
+    def open(cls, path: Path) -> "ModelFolder":
+        if not is_model(path):
+            hint = f" Did you mean {path / 'model'}?" if is_model(path / "model") else ""
+            raise UserError(f"{path} is not a model folder: it has no {SETTINGS}.{hint}")
+        settings = read_yaml(path / SETTINGS)
+        if settings.get("format") != FORMAT:
+            found = settings.get("format")
+            raise UserError(f"{path} has the format {found}, and this givekws reads {FORMAT}. Upgrade givekws.")
+        return cls(path, parse_config(settings["config"], path / SETTINGS), settings["training"])
+
+    @property
+    def encoders(self) -> dict[str, Path]:
+        return {stream: self.path / "encoders" / stream for stream in self.config.streams}
+
+    def load_network(self) -> Network:
+        network = build_network(self.config, self.encoders)
+        try:
+            network.load_state_dict(load_weights(self.path / WEIGHTS))
+        except RuntimeError as error:
+            raise UserError(f"{self.path / WEIGHTS} does not fit its plugins as they are now: {error}") from None
+        return network.eval()
+
+
+def is_model(path: Path) -> bool:
+    return (path / SETTINGS).is_file()
+
+
+def build_network(config: Config, encoders: Mapping[str, Path]) -> Network:
+    """A fresh network for the encoders in these folders."""
+    described = {stream: describe_encoder(folder) for stream, folder in encoders.items()}
+    dims, rates = ({stream: facts[key] for stream, facts in described.items()} for key in ("output_dim", "rate"))
+    return Network(config, dims, rates)
+
+
+def save_model(
+    path: Path, config: Config, network: Network, encoders: Mapping[str, Path], training: dict[str, Any]
+) -> None:
+    with replacing_folder(path) as new:
+        for stream, folder in encoders.items():
+            shutil.copytree(folder, new / "encoders" / stream, copy_function=link_or_copy)
+        save_weights(new / WEIGHTS, network.state_dict())
+        settings = {"format": FORMAT, "givekws": __version__, "config": config.model_dump(), "training": training}
+        write_yaml(new / SETTINGS, settings)

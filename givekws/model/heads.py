@@ -1,0 +1,65 @@
+"""The linear heads: one for each choice of enrolment and query streams, named like `ta_va`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
+
+import torch
+from torch import Tensor, nn
+
+from givekws.errors import UserError, unknown
+
+ENROLL_STREAMS, QUERY_STREAMS = ("text", "video", "audio"), ("video", "audio")
+Branch = tuple[str, str]  # an enrolment stream and a query stream
+
+
+def head_name(enroll: Collection[str], query: Collection[str]) -> str:
+    sides = ((ENROLL_STREAMS, enroll), (QUERY_STREAMS, query))
+    return "_".join("".join(stream[0] for stream in order if stream in side) for order, side in sides)
+
+
+def head_branches(name: str) -> list[Branch]:
+    enroll, query = name.split("_")
+    return [(e, q) for e in ENROLL_STREAMS if e[0] in enroll for q in QUERY_STREAMS if q[0] in query]
+
+
+def choose_heads(streams: Collection[str], wanted: Sequence[str] | None) -> list[str]:
+    """The wanted heads, or all that the streams allow."""
+    enroll, query = (
+        [subset for size in (1, 2, 3) for subset in combinations([s for s in order if s in streams], size)]
+        for order in (ENROLL_STREAMS, QUERY_STREAMS)
+    )
+    possible = [head_name(e, q) for e in enroll for q in query]
+    for name in wanted or ():
+        if name not in possible:
+            raise UserError(f"network.heads: {unknown('head', name, possible)}")
+    return [name for name in possible if wanted is None or name in wanted]
+
+
+class Heads(nn.Module):
+    """Each head is linear in its own branches, joined end to end. All are computed as one masked matrix."""
+
+    uses: Tensor  # (heads, branches)
+
+    def __init__(self, names: Sequence[str], widths: Mapping[Branch, int]) -> None:
+        super().__init__()
+        self.names, self.widths = list(names), dict(widths)
+        uses = torch.tensor([[branch in head_branches(name) for branch in widths] for name in names])
+        self.register_buffer("uses", uses, persistent=False)
+        self.columns: Tensor
+        self.register_buffer("columns", uses.repeat_interleave(torch.tensor(list(widths.values())), 1), False)
+        bound = self.columns.sum(1, keepdim=True).rsqrt()
+        self.weight = nn.Parameter(torch.empty(self.columns.shape).uniform_(-1, 1) * bound * self.columns)
+        self.bias = nn.Parameter(torch.zeros(len(names)))
+
+    def forward(self, embeddings: Mapping[Branch, Tensor]) -> Tensor:
+        """(batch, heads) logits, in float32. Those of a head that lacks one of its branches mean nothing."""
+        some = next(iter(embeddings.values()))
+        parts = [embeddings[b] if b in embeddings else some.new_zeros(len(some), w) for b, w in self.widths.items()]
+        with torch.autocast(some.device.type, enabled=False):
+            return nn.functional.linear(torch.cat(parts, 1).float(), self.weight * self.columns, self.bias)
+
+    def usable(self, present: Mapping[Branch, Tensor]) -> Tensor:
+        """(batch, heads): whether each trial has all the branches of each head."""
+        absent = torch.zeros_like(next(iter(present.values())))
+        has = torch.stack([present.get(branch, absent) for branch in self.widths], 1)
+        return (has[:, None] | ~self.uses).all(2)

@@ -1,0 +1,110 @@
+"""The trainable network: fusion -> projections -> shared block -> matchers -> heads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from givekws.config import Config
+from givekws.data.clip import MEDIA
+from givekws.errors import UserError
+from givekws.frames import Frames
+from givekws.fusion import fusions
+from givekws.matchers import matchers
+from givekws.model.heads import Heads, choose_heads, head_branches, head_name
+from givekws.model.shared import SharedBlock, substitute
+from givekws.model.streams import Streams
+
+
+@dataclass
+class Side:
+    """The enrolments or the queries of a batch, on their way through the network. Text skips the shared block."""
+
+    projected: Streams  # before the shared block
+    shared: Streams  # after it: what the matchers compare
+    mixed: Streams | None = None  # after it, with frames substituted; for objectives that need "mixed"
+
+
+@dataclass
+class Outputs:
+    logits: dict[str, Tensor]  # (batch,) for each head
+    usable: dict[str, Tensor]  # (batch,) for each head: whether the trial has its streams
+    fused: Frames | None  # the query audio after fusion; None if no query has sound
+    enroll: Side
+    query: Side
+
+
+class Projection(nn.Sequential):
+    def __init__(self, input_dim: int, dim: int) -> None:
+        super().__init__(nn.LayerNorm(input_dim), nn.Linear(input_dim, dim), nn.Linear(dim, dim), nn.SiLU())
+
+
+class Network(nn.Module):
+    """`dims` and `rates` are those of each stream's encoder."""
+
+    def __init__(self, config: Config, dims: Mapping[str, int], rates: Mapping[str, float]) -> None:
+        super().__init__()
+        dim = config.network.dim
+        self.dims, self.rates = dict(dims), dict(rates)
+        self.sizes = {f"{s}_dim": dims[s] for s in dims} | {f"{s}_rate": rates[s] for s in rates} | {"dim": dim}
+        self.fusion = None
+        if "video" in dims:
+            self.fusion = fusions.build(config.choice("fusion"), **{key: self.sizes[key] for key in fusions.given})
+        widths = {**dims, "query_audio": dims["audio"]}
+        self.projections = nn.ModuleDict({name: Projection(width, dim) for name, width in widths.items()})
+        self.shared = SharedBlock(dim)
+        names = choose_heads(dims, config.network.heads)
+        self.branches = [b for b in head_branches("tva_va") if any(b in head_branches(name) for name in names)]
+        built = {
+            (e, q): matchers.build(
+                config.choice("matcher"),
+                dim=dim,
+                enroll_stream=e,
+                query_stream=q,
+                enroll_rate=rates[e],
+                query_rate=rates[q],
+            )
+            for e, q in self.branches
+        }
+        self.matchers = nn.ModuleDict({head_name([e], [q]): matcher for (e, q), matcher in built.items()})
+        self.heads = Heads(names, {branch: matcher.output_dim for branch, matcher in built.items()})
+
+    def forward(self, enroll: Streams, query: Streams, mixed: bool = False) -> Outputs:
+        query = self.fuse(query)
+        left, right = self.embed(enroll, "enroll", mixed), self.embed(query, "query", mixed)
+        logits = self.match(left.shared.frames, right.shared.frames)
+        present = {(e, q): enroll.present[e] & query.present[q] for e, q in self.branches if e in enroll and q in query}
+        by_head = (dict(zip(self.heads.names, x.unbind(1), strict=True)) for x in (logits, self.heads.usable(present)))
+        return Outputs(next(by_head), next(by_head), query.frames.get("audio"), left, right)
+
+    def fuse(self, query: Streams) -> Streams:
+        if self.fusion is None or "audio" not in query or "video" not in query:
+            return query
+        audio = query["audio"]
+        fused = self.fusion(audio, query["video"])
+        if not isinstance(fused, Frames) or fused.values.shape != audio.values.shape:
+            raise UserError(f"{type(self.fusion).__name__}.forward must return Frames of the audio's shape")
+        values = torch.where(query.present["video"][:, None, None], fused.values, audio.values)
+        return query.replacing({"audio": Frames(values, audio.mask, fused.extras)})
+
+    def embed(self, streams: Streams, side: str, mixed: bool = False) -> Side:
+        """All the work that depends on one clip alone, but for fusion."""
+        frames = {}
+        for stream, x in streams.frames.items():
+            projection = self.projections["query_audio" if (side, stream) == ("query", "audio") else stream]
+            frames[stream] = x.with_values(projection(x.values))
+        projected = streams.replacing(frames)
+        embedded = Side(projected, projected.replacing({s: self.shared(frames[s]) for s in MEDIA if s in frames}))
+        if mixed:
+            embedded.mixed = embedded.shared
+            if "audio" in frames and "video" in frames:
+                both = streams.present["audio"] & streams.present["video"]
+                swapped = {s: substitute(frames[s], frames[other], both) for s, other in (MEDIA, MEDIA[::-1])}
+                embedded.mixed = projected.replacing({s: self.shared(swapped[s]) for s in MEDIA})
+        return embedded
+
+    def match(self, enroll: Mapping[str, Frames], query: Mapping[str, Frames]) -> Tensor:
+        """(batch, heads) logits, from the branches that these streams allow."""
+        branches = [(e, q) for e, q in self.branches if e in enroll and q in query]
+        return self.heads({(e, q): self.matchers[head_name([e], [q])](enroll[e], query[q]) for e, q in branches})

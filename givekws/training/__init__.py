@@ -1,0 +1,1 @@
+"""Pairs, batches, the loop and its checkpoints."""

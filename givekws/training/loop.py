@@ -1,0 +1,137 @@
+"""The training loop."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from givekws.config import TrainingConfig
+from givekws.errors import UserError
+from givekws.model.network import Network
+from givekws.objectives import Batch
+from givekws.runtime import Runtime
+from givekws.training.batches import Batches
+from givekws.training.checkpoint import Checkpoint, Progress
+from givekws.training.loss import Loss
+
+log = logging.getLogger(__name__)
+Validate = Callable[[Network], dict[str, float]]  # the dev EER in each condition
+REPORT_EVERY = 20  # steps; reading a loss waits for the device
+
+
+def make_optimizer(config: TrainingConfig, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+    if config.optimizer == "adamw":
+        return torch.optim.AdamW(parameters, config.lr, weight_decay=config.weight_decay, fused=True)
+    return torch.optim.SGD(
+        parameters,
+        config.lr,
+        config.momentum,
+        weight_decay=config.weight_decay,
+        nesterov=config.momentum > 0,
+        foreach=True,
+    )
+
+
+class Trainer:
+    """Goes on from the checkpoint if that file exists."""
+
+    def __init__(
+        self, config: TrainingConfig, network: Network, loss: Loss, batches: Batches, runtime: Runtime, checkpoint: Path
+    ) -> None:
+        self.config, self.network, self.loss, self.batches, self.runtime = config, network, loss, batches, runtime
+        self.modules = nn.ModuleDict({"network": network, "loss": loss}).to(runtime.device)
+        self.optimizer = make_optimizer(config, self.modules.parameters())
+        self.checkpoint = Checkpoint(checkpoint, self.modules, self.optimizer)
+
+    def run(self, validate: Validate, tensorboard: Path) -> Progress:
+        """Leave the network with the weights that `training.keep` asks for."""
+        config, checkpoint = self.config, self.checkpoint
+        if checkpoint.path.exists():
+            checkpoint.load()
+            log.info(f"resuming after step {checkpoint.progress.step:,}")
+        progress = checkpoint.progress
+        if progress.step > config.epochs * len(self.batches):
+            raise UserError(f"{checkpoint.path} is past epoch {config.epochs}. Start anew with --overwrite.")
+        with SummaryWriter(str(tensorboard), purge_step=progress.step + 1) as curves:
+            while progress.epoch < config.epochs:
+                if config.patience and progress.epoch - progress.best_epoch >= config.patience:
+                    log.info(f"stopping: dev has not improved since epoch {progress.best_epoch}")
+                    break
+                self._epoch(progress, validate, curves)
+        if config.keep == "best" and checkpoint.best:
+            log.info(f"keeping epoch {progress.best_epoch}, whose dev EER was {progress.best_eer:.2f}")
+            self.network.load_state_dict(checkpoint.best)
+        return progress
+
+    def step(self, batch: Batch) -> Tensor:
+        with self.runtime.autocast(training=True):
+            losses = self.loss(batch, self.network(batch.enroll, batch.query, "mixed" in self.loss.needs))
+        self.optimizer.zero_grad()
+        losses[0].backward()
+        if self.config.clip_norm:
+            nn.utils.clip_grad_norm_(self.optimizer.param_groups[0]["params"], self.config.clip_norm, foreach=True)
+        self.optimizer.step()
+        return losses.detach()
+
+    def _epoch(self, progress: Progress, validate: Validate, curves: SummaryWriter) -> None:
+        config, title = self.config, f"epoch {progress.epoch + 1}/{self.config.epochs}"
+        self.modules.train()
+        self.optimizer.param_groups[0]["lr"] = config.lr * 0.5 ** (progress.epoch // config.halve_every)
+        skip = progress.step - progress.epoch * len(self.batches)
+        batches = self.batches.epoch(progress.epoch, skip, self.runtime.device)
+        started = saved = time.monotonic()
+        losses, pairs = [], 0
+        with tqdm(batches, title, len(self.batches), initial=skip, unit="step", disable=None, leave=False) as bar:
+            for batch in bar:
+                torch.manual_seed(config.seed * 1_000_003 + progress.step)  # so no generator's state needs saving
+                losses.append(self.step(batch))
+                progress.step += 1
+                pairs += len(batch.labels)
+                if progress.step % REPORT_EVERY == 0:
+                    bar.set_postfix_str(self._report(losses[-REPORT_EVERY:], progress, curves), refresh=False)
+                if time.monotonic() - saved >= config.checkpoint_seconds:
+                    self._check_weights(progress)
+                    self.checkpoint.save()
+                    saved = time.monotonic()
+        self._check_weights(progress)
+        rate = pairs / (time.monotonic() - started)
+        trained = f"{self._report(losses, progress)}, {rate:,.0f} pairs/s, " if losses else ""
+
+        eers = validate(self.network)
+        eer = sum(eers.values()) / len(eers)
+        for condition, value in (eers | {"avg": eer}).items():
+            curves.add_scalar(f"dev_eer/{condition}", value, progress.step)
+        log.info(f"{title}: {trained}dev EER {eer:.2f} ({', '.join(f'{c} {value:.1f}' for c, value in eers.items())})")
+        progress.epoch += 1
+        if eer < progress.best_eer:
+            progress.best_epoch, progress.best_eer = progress.epoch, eer
+            if config.keep == "best":
+                self.checkpoint.best = {name: value.clone() for name, value in self.network.state_dict().items()}
+        self.checkpoint.save()
+
+    def _report(self, losses: list[Tensor], progress: Progress, curves: SummaryWriter | None = None) -> str:
+        means = torch.stack(losses).mean(0)
+        self._check_finite(means, progress)
+        named = dict(zip(["total", *self.loss.weights], means.tolist(), strict=True))
+        text = ", ".join(f"{name} {value:.3f}" for name, value in named.items())
+        if curves:
+            log.debug(f"step {progress.step}: {text}")
+            curves.add_scalar("learning_rate", self.optimizer.param_groups[0]["lr"], progress.step)
+            for name, value in named.items():
+                curves.add_scalar(f"loss/{name}", value, progress.step)
+        return text
+
+    def _check_weights(self, progress: Progress) -> None:
+        self._check_finite(nn.utils.get_total_norm(list(self.modules.parameters())), progress)
+
+    def _check_finite(self, values: Tensor, progress: Progress) -> None:
+        if not values.isfinite().all():
+            raise UserError(
+                f"training diverged: the loss is not finite by step {progress.step:,}. "
+                "The last good checkpoint is kept. Try a lower training.lr."
+            )
