@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Any corpus of Kaldi data directories: ./run.sh --corpus DIR [--noise DIR]
+set -euo pipefail
+recipe=$(dirname "$(readlink -f "$0")")
+# shellcheck source=tools/path.sh
+. "$recipe/path.sh"
+exec "$recipe/stages.sh" --recipe "$recipe" --layout custom --default-config give.yaml "$@"

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# MISP-QEKS: ./run.sh --corpus DIR. Until a corpus is given, a miniature, synthetic one stands in.
+set -euo pipefail
+recipe=$(dirname "$(readlink -f "$0")")
+# shellcheck source=tools/path.sh
+. "$recipe/path.sh"
+exec "$recipe/stages.sh" --recipe "$recipe" --layout misp_qeks --default-config give.yaml --miniature-config mini.yaml "$@"

@@ -1,0 +1,48 @@
+"""The `givekws` command: reads arguments, calls the library and prints."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from givekws.cli.parser import build_parser
+from givekws.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args([_dashed(word) for word in (sys.argv[1:] if argv is None else argv)])
+    terminal, logger = logging.StreamHandler(), logging.getLogger("givekws")
+    terminal.setLevel(logging.INFO)
+    logger.setLevel(logging.DEBUG)  # a log file gets every step
+    logger.addHandler(terminal)
+    try:
+        if arguments.plugin:
+            from givekws.registry import load_plugins
+
+            load_plugins(arguments.plugin)
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except UserError as error:
+        return _fail(error)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except KeyboardInterrupt:
+        print("givekws: interrupted. Finished work is kept.", file=sys.stderr)
+        return 130
+    finally:
+        logger.removeHandler(terminal)
+    return 0
+
+
+def _fail(message: object) -> int:
+    print(f"givekws: error: {message}", file=sys.stderr)
+    return 1
+
+
+def _dashed(word: str) -> str:
+    """As in Kaldi, `--train_config` is `--train-config`."""
+    option, equals, value = word.partition("=")
+    return option.replace("_", "-") + equals + value if word.startswith("--") else word

@@ -1,0 +1,127 @@
+"""Every command's arguments."""
+
+import argparse
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from givekws import __version__
+from givekws.cli import commands
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        "givekws", description="Audio-visual query-by-example keyword spotting.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"givekws {__version__}")
+    _add_plugin(parser, default=[])
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(run: Callable[[Namespace], None]) -> ArgumentParser:
+        name = run.__name__.replace("_", "-")
+        sub = subparsers.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+        sub.set_defaults(run=run)
+        _add_plugin(sub, default=SUPPRESS)
+        return sub
+
+    sub = command(commands.validate)
+    sub.add_argument("data_dir", metavar="DATA_DIR", type=Path)
+    sub.add_argument("--no-media", action="store_true", help="check the tables without decoding sound and video")
+    _add_jobs(sub, default=1)
+
+    sub = command(commands.compute_feats)
+    sub.add_argument("stream", choices=["text", "audio", "video"])
+    sub.add_argument("encoder", metavar="ENCODER", help="an encoder's name, or a model folder")
+    sub.add_argument("data_dir", metavar="DATA_DIR", type=Path)
+    sub.add_argument("wspecifier", metavar="WSPECIFIER", help="such as ark,scp:feats.ark,feats.scp or ark,t:-")
+    sub.add_argument("--set", metavar="OPTION=VALUE", action="append", default=[], help="an option of a named encoder")
+    sub.add_argument("--compress", action="store_true", help="write two bytes a value, as the recipe does")
+    _add_noise(sub)
+    _add_jobs(sub, default=1)
+    _add_runtime(sub)
+
+    sub = command(commands.compute_scores)
+    sub.add_argument("model", metavar="MODEL", type=Path)
+    sub.add_argument("trials", metavar="TRIALS", type=Path)
+    sub.add_argument("scores", metavar="SCORES", type=Path, help="a file, or - for standard output")
+    sub.add_argument("--text", metavar="RSPEC", help="the enrolments' text features")
+    sub.add_argument("--audio", metavar="RSPEC", help="audio features of enrolments and queries")
+    sub.add_argument("--video", metavar="RSPEC", help="video features of enrolments and queries")
+    sub.add_argument("--query-audio", metavar="RSPEC", help="the queries' audio features, in place of --audio's")
+    _add_runtime(sub)
+
+    sub = command(commands.decode)
+    sub.add_argument("model", metavar="MODEL", type=Path)
+    sub.add_argument("data_dir", metavar="DATA_DIR", type=Path)
+    sub.add_argument("out_dir", metavar="OUT_DIR", type=Path)
+    _add_noise(sub)
+    _add_runtime(sub)
+
+    sub = command(commands.score)
+    sub.add_argument("trials", metavar="TRIALS", type=Path)
+    sub.add_argument("scores", metavar="SCORES", type=Path)
+    sub.add_argument("--json", action="store_true", help="print one JSON object")
+
+    command(commands.plugins)
+    _add_recipe(command(commands.stage))
+    return parser
+
+
+def _add_recipe(parser: ArgumentParser) -> None:
+    parser.usage = "./run.sh [--stage 1] [--stop-stage 6] [options]"
+    parser.description = "Stages: 1 data, 2 alignment, 3 features, 4 training, 5 decoding, 6 scoring."
+    parser.add_argument("name", choices=["prepare", "align", "features", "train", "decode", "score"], help=SUPPRESS)
+    parser.add_argument("--recipe", type=Path, required=True, help=SUPPRESS)
+    parser.add_argument("--layout", required=True, help=SUPPRESS)
+    parser.add_argument("--default-config", required=True, help=SUPPRESS)
+    parser.add_argument("--miniature-config", help=SUPPRESS)
+    parser.add_argument("--corpus", metavar="DIR", type=Path, help="the corpus; the work directory remembers it")
+    parser.add_argument("--noise", metavar="DIR", type=Path, help="noise (default: the corpus's own, or mixed babble)")
+    parser.add_argument("--eval-noise", metavar="DIR", type=Path, help="other noise for every set but train")
+    parser.add_argument(
+        "--work-dir", metavar="DIR", type=Path, help="holds data/, dump/ and exp/ (default: the recipe)"
+    )
+    parser.add_argument("--train-config", metavar="YAML", type=Path, help="a file, or a name in the recipe's conf/")
+    parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="override the configuration")
+    parser.add_argument("--tag", metavar="NAME", help="the folder in exp/ (default: the configuration and overrides)")
+    parser.add_argument("--overwrite", action="store_true", help="train anew, and replace the tag's model")
+    parser.add_argument("--ngpu", metavar="N", type=_at_least(0), help="0 or 1 (default: 1 if there is a GPU)")
+    _add_jobs(parser, default=None)
+    _add_runtime(parser)
+
+
+def _add_plugin(parser: ArgumentParser, default: object) -> None:
+    parser.add_argument(
+        "--plugin", metavar="FILE", type=Path, action="append", default=default, help="a file of plugins"
+    )
+
+
+def _add_jobs(parser: ArgumentParser, default: int | None) -> None:
+    described = f"parallel jobs (default: {default or 'one a core, up to 16'})"
+    parser.add_argument("--nj", metavar="N", type=_at_least(1), default=default, help=described)
+
+
+def _add_noise(parser: ArgumentParser) -> None:
+    parser.add_argument("--snr", metavar="DB", type=decibels, help="add noise to the queries' sound, at this SNR")
+    parser.add_argument("--noise", metavar="DIR", type=Path, help="the noise folder for --snr")
+
+
+def _add_runtime(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    described = "auto trains in bfloat16 where the hardware has it, and does all else in float32"
+    parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto", help=described)
+
+
+def decibels(text: str) -> float:
+    if not -200 <= float(text) <= 200:
+        raise ValueError
+    return float(text)
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {least} up, not '{text}'")
+        return int(text)
+
+    return parse

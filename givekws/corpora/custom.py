@@ -1,0 +1,29 @@
+"""A corpus whose subfolders are Kaldi data directories."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from givekws.corpora.base import Corpus, corpora
+from givekws.data.datadir import DataDir, is_data_dir
+from givekws.errors import UserError, refuse
+from givekws.files import visible_files
+
+TABLES = ("text", "segments", "trials", "utt2spk")
+
+
+@corpora.register("custom")
+class Custom(Corpus):
+    """TextGrids anywhere in a set's folder, named after its utterances or recordings, are used in place of aligning."""
+
+    def read(self, folder: Path) -> dict[str, DataDir]:
+        if not is_data_dir(folder / "train"):
+            raise UserError(f"{folder} has no data directory 'train', with a wav.scp. See docs/recipes.md.")
+        problems: list[str] = []
+        sets = {}
+        for path in sorted(folder.iterdir()):
+            # A set that has lost its wav.scp is reported, not passed over.
+            if not path.name.startswith(".") and (is_data_dir(path) or any((path / t).is_file() for t in TABLES)):
+                textgrids = {file.stem: file for file in visible_files(path) if file.suffix.lower() == ".textgrid"}
+                sets[path.name] = replace(DataDir.parse(path, problems), textgrids=textgrids)
+        refuse(problems)
+        return sets

@@ -1,0 +1,80 @@
+"""Stage 2: phone times for the training set."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from givekws.aligners import Aligned, aligners
+from givekws.data.alignments import Interval, write_ctm
+from givekws.data.clip import Clip
+from givekws.encoders.extract import check_texts
+from givekws.encoders.folder import load_text_encoder
+from givekws.files import read_text, write_lines
+from givekws.registry import Choice
+from givekws.stages.encoders import make_encoder
+from givekws.stages.experiment import Experiment
+from givekws.stages.jobs import shards
+from givekws.stages.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Shard:
+    aligner: Choice
+    clips: Sequence[Clip]
+    words: dict[str, list[str]]
+    lexicon: dict[str, list[str]]
+    result: Path
+
+    def align(self) -> Aligned:
+        if not self.result.exists():
+            aligned = aligners.build(self.aligner).align(self.clips, self.words, self.lexicon)
+            write_lines(self.result, [json.dumps([aligned.phones, aligned.words, aligned.failed], default=float)])
+        *times, failed = json.loads(read_text(self.result))
+        phones, words = ({name: [Interval(*row) for row in rows] for name, rows in part.items()} for part in times)
+        return Aligned(phones, words, failed)
+
+
+def run(experiment: Experiment) -> None:
+    plan = Plan(experiment)
+    text_encoder = make_encoder(plan, "text")
+    with plan.alignment.claim() as missing:
+        if missing:
+            aligned = _align(plan, text_encoder)
+            with plan.alignment.write() as folder:
+                write_ctm(folder / "phones.ctm", aligned.phones)
+                write_ctm(folder / "words.ctm", aligned.words)
+                write_lines(folder / "failed", (f"{name} {reason}" for name, reason in sorted(aligned.failed.items())))
+    total, given = len(plan.train.clips), len(plan.train.phones)
+    failed = read_text(listing := plan.alignment.path / "failed").splitlines()
+    log.info(f"{total - len(failed):,} of {total:,} training clips have phone times, {given:,} of them from the corpus")
+    if failed:
+        names = ", ".join(line.split()[0] for line in failed[:3]) + ", ..." * (len(failed) > 3)
+        log.warning(
+            f"{len(failed):,} could not be aligned and will train without the phone losses: {names} ({listing})"
+        )
+
+
+def _align(plan: Plan, text_encoder: Path) -> Aligned:
+    data, encoder = plan.train, load_text_encoder(text_encoder)
+    check_texts(encoder, data.having("text"))
+    tasks = []
+    for number, clips in enumerate(shards(data.having("audio", data.clips.keys() - data.phones.keys()))):
+        words = {clip.id: encoder.words(clip.text or "") for clip in clips}
+        lexicon = {word: encoder.units(word) for spoken in words.values() for word in spoken}
+        tasks.append(
+            Shard(plan.config.choice("aligner"), clips, words, lexicon, plan.alignment.pieces / f"{number}.json")
+        )
+    aligned = Aligned(phones=dict(data.phones))
+    with plan.experiment.jobs() as jobs:
+        for part in jobs.map(Shard.align, tasks, "aligning"):
+            aligned.phones |= part.phones
+            aligned.words |= part.words
+            aligned.failed |= part.failed
+    for name, clip in data.clips.items():
+        if not aligned.phones.get(name):
+            aligned.failed.setdefault(name, "the aligner left it out" if clip.audio else "it has no sound")
+    return aligned

@@ -1,0 +1,147 @@
+"""What one call of a recipe asks for: its work directory, configuration, name and hardware."""
+
+import functools
+import re
+import shlex
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch
+
+from givekws.aligners import aligners
+from givekws.config import ENCODER_KEYS, Config, flatten, load_config, parse_overrides
+from givekws.data.noise import NoiseBank
+from givekws.encoders import ENCODERS
+from givekws.errors import UserError
+from givekws.files import digest
+from givekws.fusion import fusions
+from givekws.matchers import matchers
+from givekws.model.heads import choose_heads
+from givekws.objectives import objectives
+from givekws.registry import Choice, Registry
+from givekws.runtime import Runtime
+from givekws.stages.jobs import Jobs
+from givekws.stages.workdir import MINIATURE, WorkDir
+
+REGISTRIES: dict[str, Registry] = {
+    "aligner": aligners,
+    **{key: ENCODERS[stream] for stream, key in ENCODER_KEYS.items()},
+    "fusion": fusions,
+    "matcher": matchers,
+}
+UNTAGGED = ("training.epochs", "training.checkpoint_seconds")  # they do not make another system
+
+
+@dataclass
+class Options:
+    """The arguments of `run.sh`. The first four are the recipe's own."""
+
+    recipe: Path
+    layout: str
+    default_config: str
+    miniature_config: str | None = None
+    corpus: Path | None = None
+    noise: Path | None = None
+    eval_noise: Path | None = None
+    work_dir: Path | None = None
+    train_config: Path | None = None
+    set: list[str] = field(default_factory=list)
+    plugin: list[Path] = field(default_factory=list)
+    tag: str | None = None
+    overwrite: bool = False
+    nj: int | None = None
+    ngpu: int | None = None
+    device: str = "auto"
+    precision: str = "auto"
+
+
+class Experiment:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.work = WorkDir(options.work_dir or options.recipe)
+        real = options.corpus or (self.work.sources.corpus and not self.work.sources.synthetic)
+        self.miniature = bool(options.miniature_config and not real)
+        if self.miniature and not options.work_dir:
+            self.work = WorkDir(options.recipe / MINIATURE)
+        default = options.miniature_config if self.miniature else options.default_config
+        self.config_file = _find_config(options.train_config or options.recipe / "conf" / str(default), options.recipe)
+        self.config = complete(load_config(self.config_file, options.set, [options.recipe / "conf"]))
+        self.tag = options.tag or _default_tag(self.config_file, options.set)
+        if "/" in self.tag or self.tag.startswith("."):
+            raise UserError(f"--tag {self.tag}: a tag is a folder's name, with no '/' and no leading '.'")
+        self.path = self.work.path / "exp" / self.tag
+        for folder in filter(None, (options.noise, options.eval_noise)):
+            NoiseBank(folder, self.config.noise.weights)
+        if options.ngpu and options.ngpu > 1:
+            raise UserError("training runs on one GPU: give --ngpu 1, or 0 for none")
+        if options.ngpu and not torch.cuda.is_available():
+            raise UserError("--ngpu 1 was given, but torch finds no GPU. Give --ngpu 0.")
+        device = "cpu" if options.ngpu == 0 and options.device == "auto" else options.device
+        self.runtime = Runtime.choose(device, options.precision)
+
+    def jobs(self) -> Jobs:
+        return Jobs(self.options.nj, self.options.plugin)
+
+    def given_noise(self) -> dict[str, str]:
+        given = {"noise": self.options.noise, "eval_noise": self.options.eval_noise}
+        return {key: str(folder.resolve()) for key, folder in given.items() if folder}
+
+    def resume(self) -> None:
+        """Go on with the prepared corpus, and remember any noise that was given."""
+        corpus, prepared = self.options.corpus, self.work.sources.corpus
+        if prepared and corpus and corpus.resolve() != Path(prepared):
+            raise UserError(f"{self.work.path} was prepared from {prepared}, not {corpus}. Run with --stage 1.")
+        self.work.sets  # noqa: B018 (refuses a work directory that stage 1 has not finished)
+        self.work.remember(replace(self.work.sources, **self.given_noise()))  # type: ignore[arg-type]
+
+    @functools.cached_property
+    def command(self) -> str:
+        """A command that repeats this experiment."""
+        options, sources = self.options, self.work.sources
+        arguments = [
+            ("--corpus", None if self.miniature else sources.corpus),
+            ("--noise", sources.noise),
+            ("--eval-noise", sources.eval_noise),
+            ("--work-dir", options.work_dir and self.work.path),
+            ("--train-config", options.train_config and self.config_file),
+            *(("--plugin", file.resolve()) for file in options.plugin),
+            *(("--set", override) for override in options.set),
+            ("--tag", options.tag),
+            ("--precision", None if options.precision == "auto" else options.precision),
+        ]
+        words = [str(word) for flag, value in arguments if value for word in (flag, value)]
+        return shlex.join([f"{options.recipe.resolve()}/run.sh", *words])
+
+
+def complete(config: Config) -> Config:
+    """Check every plugin's name and options, and write out their defaults."""
+    if "video" not in config.streams:
+        fusions[config.fusion]
+        config = config.model_copy(update={"fusion": "none", "fusion_conf": {}})
+    keys = [key for key in REGISTRIES if key != "visual_encoder" or "video" in config.streams]
+    changes = {f"{key}_conf": REGISTRIES[key].complete(config.choice(key)).options for key in keys}
+    options = {
+        name: objectives.complete(Choice(name, config.objectives_conf.get(name, {}))).options
+        for name in [*config.objectives, *config.objectives_conf]
+    }
+    weights = {name: weight for name, weight in config.objectives.items() if weight}
+    if not weights:
+        raise UserError("every objective has the weight 0, so there is nothing to train")
+    choose_heads(config.streams, config.network.heads)
+    changes |= {"objectives": weights, "objectives_conf": {name: options[name] for name in weights}}
+    return config.model_copy(update=changes)
+
+
+def _find_config(name: Path, recipe: Path) -> Path:
+    for place in (name, recipe / name, recipe / "conf" / name):
+        if place.is_file():
+            return place.resolve()
+    shipped = ", ".join(sorted(file.name for file in (recipe / "conf").glob("*.yaml")))
+    raise UserError(f"--train-config {name}: no such file. The recipe's conf/ has {shipped}.")
+
+
+def _default_tag(config_file: Path, overrides: list[str]) -> str:
+    settings = sorted((key, value) for key, value in flatten(parse_overrides(overrides)).items() if key not in UNTAGGED)
+    words = [re.sub(r"[^\w.+-]+", ",", f"{key}-{value}").strip(",").replace("-,", "-") for key, value in settings]
+    tag = "_".join([config_file.stem, *words])
+    return tag if len(tag) <= 100 else f"{tag[:90]}-{digest(settings)[:8]}"

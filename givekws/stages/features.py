@@ -1,0 +1,69 @@
+"""Stage 3: each stream of each set through its frozen encoder, into Kaldi arks."""
+
+import logging
+from contextlib import ExitStack
+
+from givekws.data.noise import write_babble
+from givekws.encoders.extract import check_texts
+from givekws.encoders.folder import load_text_encoder
+from givekws.errors import UserError
+from givekws.stages.encoders import make_encoder
+from givekws.stages.experiment import Experiment
+from givekws.stages.extraction import Shard, join
+from givekws.stages.jobs import shards
+from givekws.stages.plan import Features, Plan
+
+log = logging.getLogger(__name__)
+
+
+def run(experiment: Experiment) -> None:
+    plan = Plan(experiment)
+    for stream in experiment.config.streams:
+        if not plan.train.having(stream):
+            advice = " Give --train-config text_audio.yaml." * (stream == "video")
+            raise UserError(f"no training clip has {stream}.{advice}")
+        make_encoder(plan, stream)
+    if plan.noise_folder(training=True) is None and not all(data.as_is for data in plan.work.sets.values()):
+        _make_babble(plan)
+    wanted = {
+        features.dump.path.name: features
+        for name in plan.work.sets
+        for features in (*plan.unchanged(name).values(), *plan.queries(name).values())
+    }
+    with ExitStack() as locks:  # taken in one order, so that two runs cannot wait for each other
+        missing = [wanted[name] for name in sorted(wanted) if locks.enter_context(wanted[name].dump.claim())]
+        if missing:
+            _extract(experiment, sorted(missing, key=lambda features: features.stream, reverse=True))
+    log.info(
+        f"{len(wanted)} arks in {plan.work.path / 'dump'}: {len(missing)} new, {len(wanted) - len(missing)} reused"
+    )
+
+
+def _extract(experiment: Experiment, missing: list[Features]) -> None:
+    for features in (features for features in missing if features.stream == "text"):
+        check_texts(load_text_encoder(features.encoder), features.clips)
+    work = [
+        [
+            Shard(f.encoder, f.stream, clips, f.condition, experiment.runtime, f.dump.pieces / f"{number}.ark")
+            for number, clips in enumerate(shards(f.clips))
+        ]
+        for f in missing
+    ]
+    pending = [[shard for shard in pieces if not shard.written] for pieces in work]
+    log.info(f"encoding {sum(len(shard.clips) for pieces in pending for shard in pieces):,} texts, sounds and videos")
+    with experiment.jobs() as jobs:
+        finished = jobs.map(Shard.write, [shard for pieces in pending for shard in pieces], "features")
+        for features, pieces, waiting in zip(missing, work, pending, strict=True):
+            for _ in waiting:
+                next(finished)
+            with features.dump.write() as folder:
+                join(pieces, folder, features.dump.path)
+        next(finished, None)  # ends the progress bar
+
+
+def _make_babble(plan: Plan) -> None:
+    log.info("no --noise was given, so babble is mixed from the training speech")
+    with plan.babble.claim() as missing:
+        if missing:
+            with plan.babble.write() as folder:
+                write_babble(folder / "babble.wav", plan.train.having("audio"), plan.config.noise.seed)

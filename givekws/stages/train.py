@@ -1,0 +1,143 @@
+"""Stage 4: from arks to a model folder."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from givekws.config import flatten
+from givekws.encoders.folder import load_text_encoder
+from givekws.errors import UserError
+from givekws.files import digest, read_yaml, write_yaml
+from givekws.model.folder import ModelFolder, build_network, is_model, save_model
+from givekws.model.network import Network
+from givekws.objectives import objectives
+from givekws.scoring.metrics import evaluate
+from givekws.stages.decode import OpenSet
+from givekws.stages.encoders import read_phones
+from givekws.stages.experiment import REGISTRIES, UNTAGGED, Experiment
+from givekws.stages.plan import Plan
+from givekws.training.batches import Batches
+from givekws.training.loss import Loss
+from givekws.training.units import UnitTable
+
+log = logging.getLogger(__name__)
+STARTED = "settings.yaml"  # what the checkpoint beside it is being trained with
+CHECKPOINT, CURVES, LOG = "checkpoint.safetensors", "tensorboard", "train.log"
+
+
+def run(experiment: Experiment) -> None:
+    plan, path, epochs = Plan(experiment), experiment.path, experiment.config.training.epochs
+    settings = _settings(plan)
+    with _alone_in(path):
+        if is_model(path / "model") and not experiment.options.overwrite:
+            earlier = ModelFolder.open(path / "model")
+            _refuse_changes(path, earlier.training["settings"], settings)
+            if earlier.config.training.epochs == epochs:
+                log.info(f"{path / 'model'} is up to date")
+                return
+            if earlier.config.training.epochs > epochs:
+                raise UserError(
+                    f"{path} holds a model of {earlier.config.training.epochs} epochs, not {epochs}. "
+                    "Give another --tag, or --overwrite to replace it."
+                )
+        started = read_yaml(path / STARTED) if (path / STARTED).exists() else None
+        if experiment.options.overwrite or started != settings:
+            if started and (path / CHECKPOINT).exists() and not experiment.options.overwrite:
+                _refuse_changes(path, started, settings)
+            shutil.rmtree(path / CURVES, ignore_errors=True)
+            for name in (CHECKPOINT, LOG):
+                (path / name).unlink(missing_ok=True)
+            write_yaml(path / STARTED, settings)
+        with _logging_to(path / LOG):
+            log.debug(experiment.command)
+            _train(plan, settings)
+
+
+def _train(plan: Plan, settings: dict[str, Any]) -> None:
+    from givekws.training.loop import Trainer  # TensorBoard is slow to import, and a finished run needs none
+
+    experiment, config, runtime = plan.experiment, plan.config, plan.experiment.runtime
+    torch.manual_seed(config.training.seed)
+    network, text_encoder = build_network(config, plan.encoders), load_text_encoder(plan.encoders["text"])
+    loss = Loss(config, network.sizes | {"unit_count": len(text_encoder.inventory)})
+    units = UnitTable(list(plan.train.clips.values()), text_encoder, read_phones(plan) if "spans" in loss.needs else {})
+    tables = {stream: features.open() for stream, features in plan.unchanged("train").items()}
+    noisy = [(copy.condition, copy.open()) for copy in plan.queries("train").values() if copy.condition.noise]
+    batches, dev = Batches(config, plan.train, units, tables, noisy, loss.needs), OpenSet(plan, "dev")
+
+    def validate(network: Network) -> dict[str, float]:
+        return {name: evaluate(dev.trials, dev.score(network, name).logits)["eer"] for name in dev.queries}
+
+    precision = str(runtime.dtype(training=True)).removeprefix("torch.")
+    size = sum(parameter.numel() for parameter in network.parameters())
+    log.info(f"{size:,} parameters, {batches.pairs_per_epoch:,} pairs an epoch, on {runtime.device} in {precision}")
+    trainer = Trainer(config.training, network, loss, batches, runtime, experiment.path / CHECKPOINT)
+    progress = trainer.run(validate, experiment.path / CURVES)
+    facts = {
+        "command": experiment.command,
+        "epochs": progress.epoch,
+        "kept_epoch": progress.best_epoch if config.training.keep == "best" else progress.epoch,
+        "pairs_per_epoch": batches.pairs_per_epoch,
+        "precision": precision,
+        "synthetic": plan.work.sources.synthetic,
+        "settings": settings,
+    }
+    save_model(experiment.path / "model", config, network, plan.encoders, facts)
+    log.info(f"wrote {experiment.path / 'model'}")
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    """All that makes the model what it is, under the names that a refusal shows."""
+    config, train = plan.config, [*plan.unchanged("train").values(), *plan.queries("train").values()]
+    settings = flatten(config.model_dump())
+    for key in (*UNTAGGED, "noise.eval_snrs"):
+        del settings[key]
+    code = [REGISTRIES[key].source(getattr(config, key)) for key in ("fusion", "matcher")]
+    return settings | {
+        "the training features": digest([features.dump.require().name for features in train]),
+        "the training trials": digest(vars(plan.train.trials) if plan.train.trials else None),
+        "the alignment": plan.alignment.path.name,
+        "the plugins' code": digest(code, [objectives.source(name) for name in config.objectives]),
+    }
+
+
+def _refuse_changes(path: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
+    changes = [
+        key if key.startswith("the ") else f"{key} (was {old.get(key)}, now {new.get(key)})"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+    if changes:
+        raise UserError(
+            f"{path} was trained with other settings. Changed: {', '.join(changes)}. "
+            "Give another --tag, or --overwrite to replace it."
+        )
+
+
+@contextmanager
+def _alone_in(path: Path) -> Iterator[None]:
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(path / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"another run is training in {path}. Wait for it, or give another --tag.") from None
+    with held:
+        yield
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    handler, logger = logging.FileHandler(path, encoding="utf-8"), logging.getLogger("givekws")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        handler.close()
