@@ -1,8 +1,9 @@
 """A padded batch of sequences: what encoders, fusions and matchers take and give."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -38,3 +39,12 @@ class Frames:
     def to(self, device: torch.device) -> "Frames":
         extras = {name: extra.to(device) for name, extra in self.extras.items()}
         return Frames(self.values.to(device), self.mask.to(device), extras)
+
+
+def length_batches(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+    """Positions in `lengths`, longest first, in batches that hold at most `budget` frames once padded."""
+    order, start = np.argsort(-lengths, kind="stable"), 0
+    while start < len(order):
+        count = max(1, budget // lengths[order[start]])
+        yield order[start : start + count]
+        start += count

@@ -23,6 +23,7 @@ SETS = {  # each set's possible folders: the hub's, then the contest's
     "eval_blind": ["eval_unseen", "test/eval_unseen_unlabeled"],
 }
 KINDS = {".wav": "wav", ".mp4": "mp4", ".m4p": "mp4", ".txt": "label", ".textgrid": "fa"}
+EXTRAS = "辅助资源"  # the contest's folder of noise and weights
 SIDES = ("enroll", "query")
 _FILE = re.compile(r"(pair_\d+)(?:_(enroll|query))?")
 _LABEL = re.compile(r"enrollment:(.*?)\s+query:(.*?)\s+label:\s*([01])")
@@ -42,7 +43,7 @@ class MispQeks(Corpus):
                 f"{folder} is not MISP-QEKS: expected data/train/wav or train/wav, and found {held}. "
                 "The contest's train.zip has no enclosing folder, so unpack it into train/."
             )
-        contest = (root / "val").is_dir() or (root / "test").is_dir()
+        contest = any((root / name).is_dir() for name in ("val", "test", EXTRAS))
         log.info(f"MISP-QEKS in the {'contest' if contest else 'hub'} layout")
         problems: list[str] = []
         sets = {}
@@ -56,7 +57,7 @@ class MispQeks(Corpus):
 
     def noise(self, folder: Path) -> Path | None:
         places = [folder / "data/noise", folder / "noise", folder.parent / "noise" if folder.name == "data" else None]
-        places += [babble.parent for babble in sorted(folder.glob("辅助资源/**/babble_noise"))]
+        places += [babble.parent for babble in sorted(folder.glob(f"{EXTRAS}/**/babble_noise"))]
         return next((place for place in places if place and place.is_dir()), None)
 
 

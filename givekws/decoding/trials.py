@@ -11,14 +11,14 @@ from torch import Tensor
 from givekws.data.features import ABSENT, FeatureTable
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
-from givekws.frames import Frames
+from givekws.frames import Frames, length_batches
 from givekws.model.heads import head_branches, head_name
 from givekws.model.network import Network
 from givekws.model.streams import Streams
 from givekws.runtime import Runtime
 
 Tables = Mapping[str, FeatureTable]  # by stream
-BATCH_SIZE = 128
+BATCH_FRAMES = 8000  # of all streams together
 CLIPS_HELD = 30_000  # embeddings in memory at a time: about 0.7 GB for keywords
 
 
@@ -53,10 +53,11 @@ class _Clips:
 
     def embed(self, clips: np.ndarray, device: torch.device) -> None:
         """Keep these clips' embeddings, end to end, in place of those kept before."""
-        clips = clips[np.argsort(self.size[clips], kind="stable")]
+        batches = [clips[rows] for rows in length_batches(self.size[clips], BATCH_FRAMES)]
+        clips = np.concatenate(batches)
         parts: dict[str, list[Tensor]] = {stream: [] for stream in self.tables}
         self.lengths = {stream: np.zeros(len(self.size), np.int64) for stream in self.tables}
-        for batch in _batches(clips):
+        for batch in batches:
             streams = Streams.gather({s: [(table, self.rows[s][batch])] for s, table in self.tables.items()}, device)
             streams = self.network.fuse(streams) if self.side == "query" else streams
             for stream, frames in self.network.embed(streams, self.side).shared.frames.items():
@@ -81,25 +82,25 @@ def score_trials(network: Network, trials: Trials, enroll: Tables, query: Tables
         np.stack([left.of_trial, right.of_trial], 1), axis=0, return_index=True, return_inverse=True
     )
     kinds = [(left.streams[e], right.streams[q]) for e, q in pairs.tolist()]
-    named = {kind: head_name(*kind) for kind in set(kinds)}
-    heads = np.array([named[kind] for kind in kinds])
-    for head in sorted(set(named.values()) - set(network.heads.names)):
-        trial = first[heads == head].min()
+    named = {kind: network.heads.widest(*kind) for kind in set(kinds)}
+    if None in named.values():
+        trial, kind = min((trial, kind) for trial, kind in zip(first, kinds, strict=True) if named[kind] is None)
         raise UserError(
-            f"the streams of the trial '{trials.enroll[trial]} {trials.query[trial]}' call for the head {head}, "
-            f"but the model was trained with {', '.join(network.heads.names)}"
+            f"the streams of the trial '{trials.enroll[trial]} {trials.query[trial]}' call for the head "
+            f"{head_name(*kind)}, but the model was trained with {', '.join(network.heads.names)}"
         )
+    heads = np.array([named[kind] for kind in kinds])
 
-    logits = np.empty(len(pairs), np.float32)
+    logits, sizes = np.empty(len(pairs), np.float32), left.size[pairs[:, 0]] + right.size[pairs[:, 1]]
     network.to(runtime.device).eval()
     with torch.no_grad(), runtime.autocast():
         for block in _blocks(np.arange(len(pairs)), pairs):
             left.embed(np.unique(pairs[block, 0]), runtime.device)
             right.embed(np.unique(pairs[block, 1]), runtime.device)
-            block = block[np.argsort(right.size[pairs[block, 1]], kind="stable")]
             for head in np.unique(heads[block]).tolist():
                 enroll_streams, query_streams = map(set, zip(*head_branches(head), strict=True))
-                for batch in _batches(block[heads[block] == head]):
+                rows = block[heads[block] == head]
+                for batch in map(rows.take, length_batches(sizes[rows], BATCH_FRAMES)):
                     scores = network.match(
                         {stream: left.frames(stream, pairs[batch, 0]) for stream in enroll_streams},
                         {stream: right.frames(stream, pairs[batch, 1]) for stream in query_streams},
@@ -109,10 +110,6 @@ def score_trials(network: Network, trials: Trials, enroll: Tables, query: Tables
         raise UserError("the model gives scores that are not finite. Its training may have diverged.")
     pair_of_trial = pair_of_trial.ravel()
     return Scored(logits[pair_of_trial], dict(Counter(heads[pair_of_trial].tolist()).most_common()))
-
-
-def _batches(rows: np.ndarray) -> list[np.ndarray]:
-    return np.split(rows, range(BATCH_SIZE, len(rows), BATCH_SIZE))
 
 
 def _blocks(rows: np.ndarray, pairs: np.ndarray) -> list[np.ndarray]:

@@ -11,7 +11,7 @@ from givekws.data.media import FRAME_RATE, SAMPLE_RATE, read_media
 from givekws.data.noise import CLEAN, Condition
 from givekws.encoders.base import Encoder, TextEncoder
 from givekws.errors import UserError, refuse
-from givekws.frames import Frames
+from givekws.frames import Frames, length_batches
 from givekws.runtime import Runtime
 
 BATCH = {"text": 4000, "audio": 20 * SAMPLE_RATE, "video": 20 * FRAME_RATE}  # padded tokens, samples or frames
@@ -26,7 +26,7 @@ def extract(
     ids = (clip.id for clip in clips)
     for inputs in _windows(_inputs(encoder, stream, clips, condition), BATCHES_SORTED_TOGETHER * BATCH[stream]):
         outputs: dict[int, Tensor] = {}
-        for rows in _batches([len(x) for x in inputs], BATCH[stream]):
+        for rows in length_batches(np.array([len(x) for x in inputs]), BATCH[stream]):
             with torch.no_grad(), runtime.autocast():
                 encoded = encoder(Frames.pad([inputs[row] for row in rows]).to(runtime.device))
             outputs.update(zip(rows, Frames(encoded.values.float().cpu(), encoded.mask.cpu()).unpad(), strict=True))
@@ -68,11 +68,3 @@ def _windows(inputs: Iterator[Tensor], size: int) -> Iterator[list[Tensor]]:
             window, total = [], 0
     if window:
         yield window
-
-
-def _batches(lengths: list[int], size: int) -> Iterator[list[int]]:
-    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-    while order:
-        count = max(1, size // lengths[order[0]])
-        yield order[:count]
-        order = order[count:]

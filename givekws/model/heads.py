@@ -58,6 +58,12 @@ class Heads(nn.Module):
         with torch.autocast(some.device.type, enabled=False):
             return nn.functional.linear(torch.cat(parts, 1).float(), self.weight * self.columns, self.bias)
 
+    def widest(self, enroll: Collection[str], query: Collection[str]) -> str | None:
+        """The head for these streams or, if it was not trained, the one that uses the most of them."""
+        branches = set(head_branches(head_name(enroll, query)))
+        fitting = [name for name in self.names if branches.issuperset(head_branches(name))]
+        return max(fitting, key=lambda name: len(head_branches(name)), default=None)
+
     def usable(self, present: Mapping[Branch, Tensor]) -> Tensor:
         """(batch, heads): whether each trial has all the branches of each head."""
         absent = torch.zeros_like(next(iter(present.values())))

@@ -32,24 +32,14 @@ CHECKPOINT, CURVES, LOG = "checkpoint.safetensors", "tensorboard", "train.log"
 
 
 def run(experiment: Experiment) -> None:
-    plan, path, epochs = Plan(experiment), experiment.path, experiment.config.training.epochs
+    plan, path, overwrite = Plan(experiment), experiment.path, experiment.options.overwrite
     settings = _settings(plan)
     with _alone_in(path):
-        if is_model(path / "model") and not experiment.options.overwrite:
-            earlier = ModelFolder.open(path / "model")
-            _refuse_changes(path, earlier.training["settings"], settings)
-            if earlier.config.training.epochs == epochs:
-                log.info(f"{path / 'model'} is up to date")
-                return
-            if earlier.config.training.epochs > epochs:
-                raise UserError(
-                    f"{path} holds a model of {earlier.config.training.epochs} epochs, not {epochs}. "
-                    "Give another --tag, or --overwrite to replace it."
-                )
         started = read_yaml(path / STARTED) if (path / STARTED).exists() else None
-        if experiment.options.overwrite or started != settings:
-            if started and (path / CHECKPOINT).exists() and not experiment.options.overwrite:
-                _refuse_changes(path, started, settings)
+        if not overwrite and _is_trained(experiment, settings, started):
+            log.info(f"{path / 'model'} is up to date")
+            return
+        if overwrite or started != settings:
             shutil.rmtree(path / CURVES, ignore_errors=True)
             for name in (CHECKPOINT, LOG):
                 (path / name).unlink(missing_ok=True)
@@ -57,6 +47,22 @@ def run(experiment: Experiment) -> None:
         with _logging_to(path / LOG):
             log.debug(experiment.command)
             _train(plan, settings)
+
+
+def _is_trained(experiment: Experiment, settings: dict[str, Any], started: dict[str, Any] | None) -> bool:
+    """Whether the model is there already. Refuses to train over a model or a checkpoint that has other settings."""
+    path, epochs = experiment.path, experiment.config.training.epochs
+    model = ModelFolder.open(path / "model") if is_model(path / "model") else None
+    if model and model.training["settings"] == settings:
+        if (done := model.config.training.epochs) > epochs:
+            _refuse_changes(path, {"training.epochs": done}, {"training.epochs": epochs})
+        if done == epochs:
+            return True
+    elif model and started != settings:  # with equal ones, this run goes on with an --overwrite that was broken off
+        _refuse_changes(path, model.training["settings"], settings)
+    if started and (path / CHECKPOINT).exists():
+        _refuse_changes(path, started, settings)
+    return False
 
 
 def _train(plan: Plan, settings: dict[str, Any]) -> None:

@@ -65,7 +65,7 @@ class Batches:
         lengths = audio.lengths(audio_rows[pairs.query])
         blind = (rng.random(count) < self.training.drop_video) & (lengths > 0)  # a query keeps at least one stream
         order = np.lexsort((lengths, np.arange(count) // (POOL * self.training.batch_size)))
-        batches = np.array_split(order, len(self))
+        batches = np.split(order, range(self.training.batch_size, count, self.training.batch_size))
         for number in rng.permutation(len(batches))[skip:]:
             rows = batches[number]
             yield self._batch(pairs.take(rows), copy[rows], blind[rows], device)

@@ -23,7 +23,7 @@ WORDS = """
     gold green hand hill home house jam job juice key king lake lamp leaf light lock lunch map milk moon mouse mouth
     nest night nose page pen pig plane pool queen rain red ring road rock roof rose salt sand seed sheep ship shoe
     shop smile snake snow song soup south spoon stone stop sun teeth three time town toy train tree van voice wall
-    wave web wheel wind wolf wood work zoo
+    wave web wheel wing wolf wood work zoo
 """.split()  # noqa: SIM905
 TRAIN_VOICES, TEST_VOICES = ["m1", "m2", "m4", "m7", "f1", "f2", "f4", "f5"], ["m3", "m6", "f3"]
 BLIND_WORDS, TRAIN_TAKES = 30, 6

@@ -5,6 +5,7 @@ import numpy as np
 from givekws.data.alignments import Interval
 from givekws.data.media import FRAME_RATE, FRAME_SIZE
 
+TREMOR = 0.15  # blurs the shapes, so that the sound is still worth hearing
 REST = (0.1, 0.5, 0.0, 0.0)
 SHAPES = {  # opening, width, upper teeth, tongue: each from 0 to 1
     "P B M": (0.0, 0.4, 0.0, 0.0),
@@ -33,7 +34,7 @@ def draw_mouth(phones: list[Interval], seconds: float, face: int, rng: np.random
     frames = max(1, round(seconds * FRAME_RATE))
     times = (np.arange(4 * frames) + 0.5) / (4 * FRAME_RATE)  # four instants a frame, averaged: the lips take time
     shapes = np.array([next((SHAPE_OF[p.label] for p in phones if p.start <= t < p.end), REST) for t in times])
-    shapes = shapes.reshape(frames, 4, -1).mean(1) + rng.normal(0, 0.04, (frames, len(REST)))
+    shapes = shapes.reshape(frames, 4, -1).mean(1) + rng.normal(0, TREMOR, (frames, len(REST)))
     opening, width, teeth, tongue = shapes.clip(0, 1).T[:, :, None, None].astype(np.float32)
 
     y, x = ((np.arange(FRAME_SIZE, dtype=np.float32) - FRAME_SIZE / 2 - rng.uniform(-3, 3)) / size for _ in "yx")
@@ -42,9 +43,10 @@ def draw_mouth(phones: list[Interval], seconds: float, face: int, rng: np.random
     def ellipse(height: np.ndarray, breadth: np.ndarray, drop: np.ndarray | float = 0.0) -> np.ndarray:
         return ((1 - np.hypot((y - drop) / height, x / breadth)) * height + 0.5).clip(0, 1)
 
-    inside = ellipse(half_height, half_width)
+    lips = ellipse(half_height + 8, half_width + 6)
+    inside = lips * ellipse(half_height, half_width)
     layers = [
-        (ellipse(half_height + 8, half_width + 6), skin * (0.8, 0.5, 0.55)),
+        (lips, skin * (0.8, 0.5, 0.55)),
         (inside, (40, 15, 20)),
         (inside * ellipse(0.1 + half_height * tongue, 0.6 * half_width, 0.7 * half_height), (205, 95, 105)),
         (inside * (half_height * (1.6 * teeth - 1) - y).clip(0, 1), (240, 238, 228)),

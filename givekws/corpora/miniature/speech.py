@@ -16,7 +16,7 @@ SYNCHRONOUS, PHONEME_EVENTS, DONT_EXIT, PHONEME, UTF8, CHARACTER, RATE, PITCH = 
 # espeak-ng's names for the sounds of the miniature vocabulary, and their ARPAbet.
 ARPABET = {consonant: consonant.upper() for consonant in "bdfgklmnprstvwz"} | {
     "h": "HH", "j": "Y", "N": "NG", "S": "SH", "T": "TH", "D": "DH", "tS": "CH", "dZ": "JH",
-    "a": "AE", "aa": "AE", "A:": "AA", "0": "AA", "V": "AH", "O:": "AO", "O2": "AO", "aU": "AW", "aI": "AY",
+    "a": "AE", "aa": "AE", "A:": "AA", "0": "AA", "V": "AH", "O:": "AO", "O": "AO", "aU": "AW", "aI": "AY",
     "E": "EH", "3:": "ER", "eI": "EY", "I": "IH", "i:": "IY", "oU": "OW", "OI": "OY", "U": "UH", "u:": "UW",
 }  # fmt: skip
 
@@ -44,7 +44,9 @@ def speak(text: str, voice: str, words_a_minute: int, pitch: int) -> tuple[np.nd
             if not event.type:
                 break
             if event.type == PHONEME:
-                marks.append((event.milliseconds / 1000, event.phoneme.decode()))
+                marks.append(
+                    (event.milliseconds / 1000, event.phoneme.decode().strip("',2"))
+                )  # without stress or variant
         return 0
 
     callback = _Callback(collect)

@@ -1,0 +1,6 @@
+# A small system for the miniature corpus, or for a first try on a sample of the real one.
+base: give.yaml
+visual_encoder_conf: {dim: 128, epochs: 12}
+fusion_conf: {expansion: 1}
+noise: {copies: 2}
+training: {optimizer: adamw, lr: 0.001, batch_size: 64, epochs: 4, drop_video: 0.1}
