@@ -15,6 +15,8 @@ class Alignment(Objective):
     """The mean squared error between each phone's text vector and its audio or video frames after substitution, pooled
     under a Gaussian at the phone's centre. Averaged over the two streams, and summed over enrolment and query.
 
+    The text vector is an anchor and gets no gradient: if it did, all vectors could meet in one point.
+
     `sigma` is in frames. The default weighs three frames 0.25, 0.5 and 0.25, as the official code does.
     """
 
@@ -31,7 +33,7 @@ class Alignment(Objective):
             streams = [stream for stream in MEDIA if stream in side]
             for stream in streams:
                 pooled = self.pool(side[stream], units.covering(side[stream], self.rates[stream]))
-                errors = (pooled.float() - side["text"].values).square().mean(2)
+                errors = (pooled.float() - side["text"].values.detach()).square().mean(2)
                 total = total + masked_mean(errors, units.aligned & side.present[stream][:, None]) / len(streams)
         return total
 
