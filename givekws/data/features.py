@@ -36,7 +36,7 @@ class FeatureTable:
             self._lengths[:-1], self.width = headers["rows"], int(headers["columns"][0])
             self._starts, self._stride = starts + header.itemsize, self.width * self._type.itemsize
             self._frames = sliding_window_view(content, self._stride)  # the frame that starts at each byte
-            ends = self._starts + self._lengths[:-1] * self._stride
+            ends = self._starts + self._lengths[:-1] * headers["columns"] * self._type.itemsize
             if ends.max() > len(content) or not (headers["tag"] == (b"\0BCM2 " if compressed else b"\0BFM \4")).all():
                 raise ValueError
         except (ValueError, IndexError):

@@ -1,0 +1,144 @@
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, write
+
+from givekws.cli import main
+from givekws.corpora.miniature.mouths import draw_mouth
+from givekws.corpora.miniature.speech import speak
+from givekws.data.media import write_audio, write_video
+
+STAGES = ["prepare", "align", "features", "train", "decode", "score"]
+SMALL = """
+base: give.yaml
+visual_encoder_conf: {dim: 32, epochs: 2}
+fusion_conf: {expansion: 1}
+network: {dim: 32}
+noise: {copies: 1, eval_snrs: [-5]}
+training: {batch_size: 16, epochs: 2, pairs_per_epoch: 64}
+"""
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *words):
+        """Whether the command failed with one message that holds all the words."""
+        message = self.err.partition("givekws: error: ")[2]
+        return self.status == 1 and self.err.count("error:") == 1 and all(str(word) in message for word in words)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("GIVEKWS_TEST_DATA"):
+        pytest.skip("set GIVEKWS_TEST_DATA to the folder that holds data/ and reference/")
+    return Path(os.environ["GIVEKWS_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def givekws(capfd):
+    def run(*arguments):
+        capfd.readouterr()
+        return Result(main([str(argument) for argument in arguments]), *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Data directories of synthetic speech and mouths, with noise and a small configuration beside them."""
+    folder, rng = tmp_path_factory.mktemp("corpus") / "a corpus", np.random.default_rng(0)
+    (folder / "media").mkdir(parents=True)
+    words = ["blue", "black", "green", "red ship", "red sheep"]
+    for name, voices in {"train": ["m1", "m2", "f1", "f2"], "dev": ["m3", "f3"], "test": ["m4", "f4"]}.items():
+        clips = {f"{voice}-{word.replace(' ', '_')}": (voice, word) for voice in voices for word in words}
+        for clip, (voice, word) in clips.items():
+            samples, phones = speak(word, voice, 150, 50)
+            write_audio(folder / f"media/{clip}.wav", 0.9 * samples + rng.normal(0, 1e-3, len(samples)))
+            write_video(folder / f"media/{clip}.mp4", draw_mouth(phones, len(samples) / 16000, 0, rng))
+        write(
+            folder / name,
+            wav_scp="".join(f"{clip} media/{clip}.wav\n" for clip in clips),
+            video_scp="".join(f"{clip} media/{clip}.mp4\n" for clip in clips),
+            text="".join(f"{clip} {word}\n" for clip, (_, word) in clips.items()),
+        )
+        if name != "train":
+            pairs = [(a, b, clips[a][1] == clips[b][1]) for a in clips for b in clips if clips[a][0] < clips[b][0]]
+            write(folder / name, trials="".join(f"{a} {b} {'non' * (not same)}target\n" for a, b, same in pairs))
+    (folder / "noise").mkdir()
+    write_audio(folder / "noise/hiss.wav", rng.uniform(-0.5, 0.5, 32000))
+    (folder / "small.yaml").write_text(SMALL)
+    return folder
+
+
+def stage_arguments(stage, corpus, work):
+    recipe = ["--recipe", ROOT / "egs/custom", "--layout", "custom", "--default-config", "give.yaml"]
+    run = ["--work-dir", work, "--train-config", corpus / "small.yaml", "--nj", 1, "--precision", "float32"]
+    return ["stage", STAGES[stage - 1], *recipe, *run]
+
+
+@pytest.fixture(scope="session")
+def trained(corpus, tmp_path_factory):
+    """A work directory after all six stages. Tests must not change it."""
+    work = tmp_path_factory.mktemp("trained")
+    for stage in range(1, 7):
+        arguments = [*stage_arguments(stage, corpus, work), "--corpus", corpus, "--noise", corpus / "noise"]
+        assert main([str(argument) for argument in arguments]) == 0
+    return work
+
+
+@pytest.fixture(scope="session")
+def model(trained):
+    return trained / "exp/small/model"
+
+
+@pytest.fixture
+def work(tmp_path):
+    return tmp_path / "work dir"
+
+
+@pytest.fixture
+def finished(trained, work):
+    """`work`, as a copy of `trained`."""
+    shutil.copytree(trained, work, copy_function=lambda a, b: (os.link if "/dump/" in a else shutil.copy2)(a, b))
+    return work
+
+
+@pytest.fixture
+def stages(givekws, corpus, work):
+    """Run stages of egs/custom in `work`, in this process, until one fails."""
+
+    def run(first, last, *options):
+        out = err = ""
+        for stage in range(first, last + 1):
+            result = givekws(*stage_arguments(stage, corpus, work), *options)
+            out, err = out + result.out, err + result.err
+            if result.status:
+                break
+        return Result(result.status, out, err)
+
+    return run
+
+
+@pytest.fixture
+def own_corpus(corpus, tmp_path):
+    """A copy that a test may change."""
+    return shutil.copytree(corpus, tmp_path / "own")
+
+
+@pytest.fixture
+def no_grad():
+    with torch.no_grad():
+        yield

@@ -1,0 +1,70 @@
+import shutil
+
+import pytest
+from helpers import write
+
+from givekws.corpora.misp_qeks import MispQeks
+from givekws.data.alignments import Interval, write_textgrid
+from givekws.data.content import merge_equal_clips
+from givekws.errors import UserError
+
+PAIRS = {1: ("m1-blue", "m2-blue"), 2: ("m1-blue", "m1-green"), 7: ("m1-blue", "m1-blue"), 8: ("m1-blue", "m2-blue")}
+
+
+def lay_out(folder, corpus, labelled=True, video="mp4"):
+    for number, clips in PAIRS.items():
+        for side, clip in zip(("enroll", "query"), clips, strict=True):
+            for kind, suffix in (("wav", "wav"), ("mp4", video)):
+                shutil.copy(
+                    corpus / f"media/{clip}.{kind}", write(folder / kind) / f"pair_{number:06d}_{side}.{suffix}"
+                )
+        if labelled:
+            a, b = (clip[3:] for clip in clips)
+            write(
+                folder / "label", **{f"pair_{number:06d}.txt": f"\ufeffenrollment:{a}\tquery:{b}\tlabel:{a == b:d}\r\n"}
+            )
+    (folder / "wav/._pair_000009_query.wav").write_text("junk")
+    return folder
+
+
+def test_hub_layout_merges_repeats_and_keeps_every_pair(tmp_path, corpus):
+    for name in ("train", "dev", "eval_seen", "eval_unseen"):
+        lay_out(tmp_path / "data" / name, corpus)
+    write_textgrid(
+        write(tmp_path / "data/train/fa_data") / "pair_000008_query.TextGrid", [(0.1, 0.2, "B"), (0.2, 0.3, "sp")], 1
+    )
+    sets = MispQeks().read(tmp_path)
+    assert list(sets) == ["train", "dev", "eval_seen", "eval_blind"]
+    train = merge_equal_clips(sets["train"]).with_textgrids()
+    assert len(train.clips) == 3
+    assert train.trials.ids == ["pair_000001", "pair_000002", "pair_000007", "pair_000008"]
+    assert train.trials.labels == [True, False, True, True]
+    assert [enroll == query for enroll, query in train.trials] == [False, False, True, False]
+    assert train.phones == {"train-pair_000001_query": [Interval(0.1, 0.2, "B")]}
+    assert not train.as_is
+
+
+def test_contest_layout_has_unlabelled_sets_that_are_noisy_already(tmp_path, corpus):
+    for name in ("train", "val/dev_seen", "val/dev_unseen"):
+        lay_out(tmp_path / name, corpus)
+    lay_out(tmp_path / "test/eval_seen_unlabeled", corpus, labelled=False, video="m4p")
+    rows = "".join(f'pair_{number:06d},"blue, too"\r\n' for number in PAIRS)
+    write(tmp_path / "test", **{"eval_seen_enroll_text.csv": f"\ufeffid,enroll_txt\r\n{rows}\r\n"})
+    noise = write(tmp_path / "辅助资源/noise/babble_noise").parent
+    sets = MispQeks().read(tmp_path)
+    assert list(sets) == ["train", "dev", "dev_blind", "eval_seen"]
+    test = sets["eval_seen"]
+    assert (test.as_is, test.trials.labels, len(test.trials)) == (True, None, 4)
+    assert [test.clips[name].text for name in next(iter(test.trials))] == ["blue, too", None]
+    assert MispQeks().noise(tmp_path) == noise
+
+
+def test_what_is_missing_is_named(tmp_path, corpus):
+    with pytest.raises(UserError, match="is not MISP-QEKS: expected data/train/wav"):
+        MispQeks().read(tmp_path)
+    train = lay_out(tmp_path / "data/train", corpus)
+    (train / "mp4/pair_000002_query.mp4").unlink()
+    (train / "label/pair_000007.txt").unlink()
+    (train / "label/pair_000008.txt").write_text("enrollment:\tquery:blue\tlabel:1")
+    with pytest.raises(UserError, match=r"(?s)3 problems.*pair_000002_query.mp4.*pair_000007.txt.*empty transcript"):
+        MispQeks().read(tmp_path)

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+import torch
+from transformers import WhisperFeatureExtractor, WhisperModel
+
+from givekws import Frames
+from givekws.data.datadir import DataDir
+from givekws.data.media import read_media
+from givekws.data.noise import Condition, NoiseBank
+from givekws.encoders.logmel import PEAK
+from givekws.encoders.whisper import Whisper
+
+
+def encode(clips, **options):
+    encoder = Whisper(**options)
+    encoder.load_pretrained()
+    with torch.no_grad():
+        return encoder(Frames.pad([torch.from_numpy(clip)[:, None] for clip in clips])).unpad()
+
+
+def reference(clips, level):
+    encoder = WhisperModel.from_pretrained("openai/whisper-tiny").encoder.eval()
+    for clip in clips:
+        mel = WhisperFeatureExtractor()(clip, sampling_rate=16000, return_tensors="pt").input_features
+        with torch.no_grad():
+            yield encoder(mel - mel.max() + PEAK if level else mel).last_hidden_state[0, : -(-len(clip) // 320)]
+
+
+@pytest.fixture(scope="module")
+def clips(corpus):
+    return list(read_media("audio", DataDir.read(corpus / "dev").having("audio")))
+
+
+def test_exact_equals_transformers(clips):
+    for ours, theirs in zip(encode(clips[:3], exact=True), reference(clips[:3], level=False), strict=True):
+        torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)
+
+
+def test_fast_is_close_to_transformers_on_real_clips(shared):
+    chosen = DataDir.read(shared / "data/grid_qeks/dev").having("audio")[::11]
+    clean, noise = list(read_media("audio", chosen)), Condition.at(-5, NoiseBank(shared / "data/noise/train"), 0)
+    for clips in (clean, [noise.apply(clip.id, samples) for clip, samples in zip(chosen, clean, strict=True)]):
+        pairs = zip(encode(clips), reference(clips, level=True), strict=True)
+        assert np.mean([torch.cosine_similarity(ours, theirs).mean() for ours, theirs in pairs]) >= 0.99
+
+
+def test_fast_depends_on_neither_the_batch_nor_the_level(clips):
+    extremes = [clips[0][:1], np.zeros(4000, "f"), np.resize(clips[0], 30 * 16000)]
+    *together, sample, silence, longest = encode([*clips[:4], *extremes])
+    torch.testing.assert_close(together[0], encode([0.01 * clips[0]])[0], atol=2e-3, rtol=0)
+    torch.testing.assert_close(together, encode(clips[:4]), atol=2e-3, rtol=0)
+    assert (len(sample), len(longest), bool(silence.isfinite().all())) == (1, 1500, True)

@@ -1,0 +1,65 @@
+"""Small inputs that many tests build."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from givekws import Frames
+from givekws.config import Config, parse_config
+from givekws.data.features import FeatureTable
+from givekws.model.network import Network
+from givekws.model.streams import Streams
+
+ROOT = Path(__file__).parent.parent
+DIMS, RATES = {"text": 10, "audio": 12, "video": 8}, {"text": 0.0, "audio": 50.0, "video": 25.0}
+
+
+def write(folder, **files):
+    """Write text files. `wav_scp` stands for `wav.scp`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (folder / name.replace("_scp", ".scp").replace("_ctm", ".ctm")).write_bytes(text.encode())
+    return folder
+
+
+def tone(seconds=0.5, hertz=440.0):
+    return (0.5 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * 16000)) / 16000)).astype(np.float32)
+
+
+def random_frames(lengths, width):
+    """The padding is random too, so that code which reads it is caught."""
+    return Frames.from_lengths(torch.randn(len(lengths), max(lengths), width), torch.tensor(lengths))
+
+
+def alone(frames, row):
+    return Frames.pad([frames.unpad()[row]])
+
+
+def random_streams(**lengths):
+    """A length of 0 is a clip without that stream."""
+    frames = {stream: random_frames([max(n, 1) for n in sizes], DIMS[stream]) for stream, sizes in lengths.items()}
+    return Streams(frames, {stream: torch.tensor(sizes) > 0 for stream, sizes in lengths.items()})
+
+
+def small_config(**settings) -> Config:
+    return parse_config({"network": {"dim": 16}} | settings, "test")
+
+
+def small_network(**settings):
+    """With its weights moved off their initial values, at which GIVE would do nothing."""
+    network = Network(small_config(**settings), DIMS, RATES)
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return network.eval()
+
+
+def random_table(names, stream):
+    rng = np.random.default_rng(DIMS[stream])
+    matrices = [(name, rng.normal(size=(rng.integers(1, 30), DIMS[stream]))) for name in names]
+    return FeatureTable.from_matrices(matrices, stream)
+
+
+def logits(path):
+    return np.array([float(line.split()[2]) for line in Path(path).read_text().splitlines()])
