@@ -20,6 +20,7 @@ from givekws.files import parse_yaml, read_yaml
 from givekws.registry import Choice
 
 Options = dict[str, Any]
+Layer = tuple[object, dict[str, Any]]  # some settings, after the name of their origin
 Share = Annotated[float, Field(ge=0, le=1)]
 ENCODER_KEYS = {"text": "text_encoder", "audio": "audio_encoder", "video": "visual_encoder"}
 PLUGIN_KEYS = ("aligner", *ENCODER_KEYS.values(), "fusion", "matcher")
@@ -32,6 +33,8 @@ class Section(BaseModel):
 class NetworkConfig(Section):
     dim: PositiveInt = 128
     heads: Annotated[list[str], Field(min_length=1)] | None = None
+    pad_to: dict[Literal["text", "audio", "video"], PositiveInt] = {}
+    share_enroll_video: bool = True
 
 
 class NoiseConfig(Section):
@@ -58,6 +61,7 @@ class TrainingConfig(Section):
     target_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
     hard_share: Share = 0.5
     drop_video: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    freeze: list[str] = []
     keep: Literal["last", "best"] = "last"
     patience: PositiveInt | None = None
     checkpoint_seconds: NonNegativeFloat = 30.0
@@ -92,10 +96,10 @@ class Config(Section):
         return ["text", "audio"] if self.visual_encoder == "none" else ["text", "audio", "video"]
 
 
-def load_config(path: Path, overrides: Sequence[str] = (), folders: Sequence[Path] = ()) -> Config:
-    """Read a file, its bases and the `--set` overrides. A base is sought beside the file, then in `folders`."""
+def merge_layers(layers: Sequence[Layer]) -> Config:
+    """Later layers win. Each is checked as it is added, so that a mistake is traced to its origin."""
     settings = Config().model_dump()
-    for origin, layer in [*_layers(path, folders), ("--set", parse_overrides(overrides))]:
+    for origin, layer in layers:
         replaced = [key for key in PLUGIN_KEYS if layer.get(key, settings[key]) != settings[key]]
         settings = _merge(settings | {f"{key}_conf": {} for key in replaced}, layer)
         config = parse_config(settings, origin)
@@ -132,7 +136,8 @@ def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _layers(path: Path, folders: Sequence[Path], children: tuple[Path, ...] = ()) -> list[tuple[Any, Options]]:
+def read_layers(path: Path, folders: Sequence[Path], children: tuple[Path, ...] = ()) -> list[Layer]:
+    """A file's bases, and then the file. A base is sought beside the file, then in `folders`."""
     layer = read_yaml(path)
     if (name := layer.pop("base", None)) is None:
         return [(path, layer)]
@@ -141,7 +146,7 @@ def _layers(path: Path, folders: Sequence[Path], children: tuple[Path, ...] = ()
     bases = [place for place in places if place.is_file() and place.resolve() not in children]
     if not bases:
         raise UserError(f"{path}: its base '{name}' does not exist, or leads back to this file")
-    return [*_layers(bases[0], folders, children), (path, layer)]
+    return [*read_layers(bases[0], folders, children), (path, layer)]
 
 
 def _merge(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:

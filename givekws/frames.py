@@ -26,6 +26,11 @@ class Frames:
         lengths = torch.tensor([len(row) for row in rows], device=rows[0].device)
         return cls.from_lengths(pad_sequence(list(rows), batch_first=True), lengths)
 
+    @classmethod
+    def unpack(cls, real: Tensor, mask: Tensor) -> "Frames":
+        """The reverse of `values[mask]`, with zeros for padding."""
+        return cls(real.new_zeros(*mask.shape, *real.shape[1:]).index_put((mask,), real), mask)
+
     @property
     def lengths(self) -> Tensor:
         return self.mask.sum(1)

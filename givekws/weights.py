@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
@@ -28,3 +30,12 @@ def load_weights(path: Path) -> dict[str, Tensor]:
 def below(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The tensors whose names start with `prefix`, without it."""
     return {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
+
+
+def text_tensor(text: str) -> Tensor:
+    """Text as bytes, so that it can be stored among weights."""
+    return torch.tensor(np.frombuffer(text.encode(), np.uint8))
+
+
+def tensor_text(tensor: Tensor) -> str:
+    return tensor.cpu().numpy().tobytes().decode()

@@ -1,7 +1,10 @@
+import argparse
+import json
 import os
+import runpy
 import shutil
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
@@ -9,11 +12,11 @@ import torch
 from helpers import ROOT, write
 
 from givekws.cli import main
+from givekws.cli.commands import STAGES
 from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.corpora.miniature.speech import speak
 from givekws.data.media import write_audio, write_video
 
-STAGES = ["prepare", "align", "features", "train", "decode", "score"]
 SMALL = """
 base: give.yaml
 visual_encoder_conf: {dim: 32, epochs: 2}
@@ -123,7 +126,7 @@ def stages(givekws, corpus, work):
     def run(first, last, *options):
         out = err = ""
         for stage in range(first, last + 1):
-            result = givekws(*stage_arguments(stage, corpus, work), *options)
+            result = givekws(*stage_arguments(stage, corpus, work), "--stages", first, last, *options)
             out, err = out + result.out, err + result.err
             if result.status:
                 break
@@ -142,3 +145,30 @@ def own_corpus(corpus, tmp_path):
 def no_grad():
     with torch.no_grad():
         yield
+
+
+class Published(NamedTuple):
+    """Checkpoints in the published formats, with the seeded weights that gave the reference outputs."""
+
+    xeq: Path
+    cnn_resnet: Path
+    avhubert: Path
+    seeded_array: Any
+
+
+@pytest.fixture(scope="session")
+def published(shared, tmp_path_factory):
+    reference, folder = shared / "reference", tmp_path_factory.mktemp("published")
+    seeded = runpy.run_path(str(reference / "seeded.py"))
+
+    def weights(name):
+        state = seeded["seeded_state"](json.loads((reference / f"{name}.keys.json").read_text()))
+        return {key: torch.from_numpy(value) for key, value in state.items()}
+
+    files = Published(folder / "epoch9.pth", folder / "lipreading.pt", folder / "base.pt", seeded["seeded_array"])
+    torch.save({"epoch": 9, "state_dict": weights("xeq")}, files.xeq)
+    torch.save(weights("cnn_resnet"), files.cnn_resnet, _use_new_zipfile_serialization=False)
+    cfg = {"model": json.loads((reference / "avhubert_base.cfg.json").read_text())}
+    torch.save({"model": weights("avhubert_base"), "cfg": cfg, "task_state": argparse.Namespace(a=1)}, files.avhubert)
+    yield files
+    shutil.rmtree(folder)

@@ -1,5 +1,12 @@
 """Small inputs that many tests build."""
 
+import json
+import os
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +19,7 @@ from givekws.model.network import Network
 from givekws.model.streams import Streams
 
 ROOT = Path(__file__).parent.parent
+ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 DIMS, RATES = {"text": 10, "audio": 12, "video": 8}, {"text": 0.0, "audio": 50.0, "video": 25.0}
 
 
@@ -63,3 +71,26 @@ def random_table(names, stream):
 
 def logits(path):
     return np.array([float(line.split()[2]) for line in Path(path).read_text().splitlines()])
+
+
+def run(script, *arguments, cwd=None, status=0, **variables):
+    done = subprocess.run(
+        [script, *map(str, arguments)], cwd=cwd, env=ENVIRONMENT | variables, capture_output=True, text=True
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def results(experiment):
+    return json.loads((experiment / "results.json").read_text())
+
+
+@contextmanager
+def serving(handler):
+    """Yield the address of a web server on this machine."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

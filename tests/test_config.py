@@ -1,9 +1,13 @@
 import pytest
 from helpers import ROOT
 
-from givekws.config import load_config
+from givekws.config import merge_layers, parse_overrides, read_layers
 from givekws.errors import UserError
 from givekws.stages.experiment import complete
+
+
+def load_config(path, overrides=()):
+    return merge_layers([*read_layers(path, []), ("--set", parse_overrides(overrides))])
 
 
 def load(tmp_path, text, *overrides):

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs the tests, after setting up all that they need. Arguments go to pytest.
+# With GIVEKWS_TEST_DATA, it also runs those on real data and reference outputs, which install MFA.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 if [ -n "${GIVEKWS_TEST_DATA-}" ]; then

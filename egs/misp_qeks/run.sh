@@ -4,4 +4,5 @@ set -euo pipefail
 recipe=$(dirname "$(readlink -f "$0")")
 # shellcheck source=tools/path.sh
 . "$recipe/path.sh"
-exec "$recipe/stages.sh" --recipe "$recipe" --layout misp_qeks --default-config give.yaml --miniature-config mini.yaml "$@"
+exec "$recipe/stages.sh" --recipe "$recipe" --layout misp_qeks --default-config give_avhubert.yaml \
+    --miniature-config mini.yaml "$@"

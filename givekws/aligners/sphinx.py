@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from givekws.aligners.base import Aligned, Aligner, aligners
-from givekws.data.alignments import Interval, plain_phone
+from givekws.data.alignments import plain_phone
 from givekws.data.clip import Clip
 from givekws.data.media import read_media
 from givekws.errors import UserError
@@ -37,13 +37,10 @@ class Sphinx(Aligner):
         for clip, samples in zip(clips, read_media("audio", clips), strict=True):
             spoken = words[clip.id]
             found = _search(decoder, samples, [names[word] for word in spoken])
-            if len(found) != len(spoken):
+            if len(found) == len(spoken):
+                aligned.add(clip.id, spoken, lexicon, [span for word in found for span in word])
+            else:
                 aligned.failed[clip.id] = "no path through its words fits the sound"
-                continue
-            labels = [phone for word in spoken for phone in lexicon[word]]
-            spans = [span for word in found for span in word]
-            aligned.phones[clip.id] = [Interval(*span, label) for span, label in zip(spans, labels, strict=True)]
-            aligned.words[clip.id] = [Interval(w[0][0], w[-1][1], word) for w, word in zip(found, spoken, strict=True)]
         return aligned
 
 

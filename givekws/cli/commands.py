@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from givekws.data.noise import Condition
 
 log = logging.getLogger(__name__)
+STAGES = ["prepare", "align", "features", "train", "decode", "score"]
 
 
 def validate(args: Namespace) -> None:
@@ -122,6 +123,14 @@ def score(args: Namespace) -> None:
     print(json.dumps(results) if args.json else "\n".join(lines))
 
 
+def import_xeq(args: Namespace) -> None:
+    """Turn a checkpoint of the official MISP-QEKS code into a model folder."""
+    from givekws.model import official
+
+    official.import_xeq(args.checkpoint, args.model, args.lip_checkpoint, args.clean_scale)
+    log.info(f"wrote {args.model}" + ". Without --lip-checkpoint it cannot read video." * (not args.lip_checkpoint))
+
+
 def plugins(args: Namespace) -> None:
     """List every plugin, with its options."""
     from givekws.corpora import corpora
@@ -138,11 +147,14 @@ def plugins(args: Namespace) -> None:
 
 def stage(args: Namespace) -> None:
     """Run one stage of a recipe, as its run.sh does."""
+    from givekws.stages import preflight
     from givekws.stages.experiment import Experiment, Options
 
     experiment = Experiment(Options(**{field.name: getattr(args, field.name) for field in fields(Options)}))
     if args.name != "prepare":
         experiment.resume()
+        if STAGES.index(args.name) + 1 in experiment.stages[:1]:
+            preflight.check(experiment, experiment.work.sets)
     importlib.import_module(f"givekws.stages.{args.name}").run(experiment)
 
 

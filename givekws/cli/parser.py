@@ -62,6 +62,13 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("scores", metavar="SCORES", type=Path)
     sub.add_argument("--json", action="store_true", help="print one JSON object")
 
+    sub = command(commands.import_xeq)
+    sub.add_argument("checkpoint", metavar="CHECKPOINT", type=Path)
+    sub.add_argument("model", metavar="MODEL", type=Path, help="a new folder")
+    sub.add_argument("--lip-checkpoint", metavar="FILE", type=Path, help="the lip weights, needed only to read video")
+    described = "Whisper's input scale for clips without added noise: 32768, as for noisy ones, or 1"
+    sub.add_argument("--clean-scale", metavar="X", type=float, default=32768.0, help=described)
+
     command(commands.plugins)
     _add_recipe(command(commands.stage))
     return parser
@@ -70,12 +77,13 @@ def build_parser() -> ArgumentParser:
 def _add_recipe(parser: ArgumentParser) -> None:
     parser.usage = "./run.sh [--stage 1] [--stop-stage 6] [options]"
     parser.description = "Stages: 1 data, 2 alignment, 3 features, 4 training, 5 decoding, 6 scoring."
-    parser.add_argument("name", choices=["prepare", "align", "features", "train", "decode", "score"], help=SUPPRESS)
+    parser.add_argument("name", choices=commands.STAGES, help=SUPPRESS)
     parser.add_argument("--recipe", type=Path, required=True, help=SUPPRESS)
     parser.add_argument("--layout", required=True, help=SUPPRESS)
     parser.add_argument("--default-config", required=True, help=SUPPRESS)
     parser.add_argument("--miniature-config", help=SUPPRESS)
-    parser.add_argument("--corpus", metavar="DIR", type=Path, help="the corpus; the work directory remembers it")
+    parser.add_argument("--stages", type=int, nargs=2, default=[], help=SUPPRESS)
+    parser.add_argument("--corpus", metavar="DIR", help="the corpus, or 'download'; the work directory remembers it")
     parser.add_argument("--noise", metavar="DIR", type=Path, help="noise (default: the corpus's own, or mixed babble)")
     parser.add_argument("--eval-noise", metavar="DIR", type=Path, help="other noise for every set but train")
     parser.add_argument(
@@ -83,6 +91,9 @@ def _add_recipe(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--train-config", metavar="YAML", type=Path, help="a file, or a name in the recipe's conf/")
     parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="override the configuration")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--model", metavar="DIR", type=Path, help="score this model folder, without training")
+    source.add_argument("--init-model", metavar="DIR", type=Path, help="train on from this model, with its encoders")
     parser.add_argument("--tag", metavar="NAME", help="the folder in exp/ (default: the configuration and overrides)")
     parser.add_argument("--overwrite", action="store_true", help="train anew, and replace the tag's model")
     parser.add_argument("--ngpu", metavar="N", type=_at_least(0), help="0 or 1 (default: 1 if there is a GPU)")

@@ -3,17 +3,22 @@
 from pathlib import Path
 
 from givekws.data.datadir import DataDir
+from givekws.errors import UserError
 from givekws.registry import Registry
 
 
 class Corpus:
     def read(self, folder: Path) -> dict[str, DataDir]:
-        """The sets by name, `train` among them. Stage 1 then checks the media and merges equal clips."""
+        """The sets by name. Training needs `train`. Stage 1 then checks the media and merges equal clips."""
         raise NotImplementedError
 
     def noise(self, folder: Path) -> Path | None:
         """The corpus's own noise folder, if it has one."""
         return None
+
+    def download(self, folder: Path) -> None:
+        """Fetch the corpus into `folder`, for `--corpus download`. Called again, it goes on where it stopped."""
+        raise UserError("this recipe cannot download its corpus. For a folder of that name, write ./download.")
 
 
 corpora: Registry[Corpus] = Registry("corpus")

@@ -16,8 +16,6 @@ class Custom(Corpus):
     """TextGrids anywhere in a set's folder, named after its utterances or recordings, are used in place of aligning."""
 
     def read(self, folder: Path) -> dict[str, DataDir]:
-        if not is_data_dir(folder / "train"):
-            raise UserError(f"{folder} has no data directory 'train', with a wav.scp. See docs/recipes.md.")
         problems: list[str] = []
         sets = {}
         for path in sorted(folder.iterdir()):
@@ -26,4 +24,6 @@ class Custom(Corpus):
                 textgrids = {file.stem: file for file in visible_files(path) if file.suffix.lower() == ".textgrid"}
                 sets[path.name] = replace(DataDir.parse(path, problems), textgrids=textgrids)
         refuse(problems)
+        if not sets:
+            raise UserError(f"{folder} holds no data directories, such as train/ with a wav.scp. See docs/formats.md.")
         return sets

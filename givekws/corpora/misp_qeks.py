@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from givekws.corpora.base import Corpus, corpora
+from givekws.corpora.hub import download_dataset
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.trials import Trials
@@ -15,6 +16,7 @@ from givekws.errors import UserError, refuse
 from givekws.files import read_text, visible_files
 
 log = logging.getLogger(__name__)
+DATASET = "Igor97/MISP-QEKS"
 SETS = {  # each set's possible folders: the hub's, then the contest's
     "train": ["train"],
     "dev": ["dev_seen", "dev", "val/dev_seen"],
@@ -35,9 +37,9 @@ class MispQeks(Corpus):
     """The contest's queries come mixed with noise, so its sets are taken as they are."""
 
     def read(self, folder: Path) -> dict[str, DataDir]:
-        root = folder / "data" if (folder / "data/train").is_dir() else folder
+        root = folder / "data" if (folder / "data").is_dir() else folder
         found = {name: next((root / p for p in places if (root / p).is_dir()), None) for name, places in SETS.items()}
-        if found["train"] is None:
+        if not any(found.values()):
             held = ", ".join(sorted(path.name for path in folder.iterdir())[:10]) or "nothing"
             raise UserError(
                 f"{folder} is not MISP-QEKS: expected data/train/wav or train/wav, and found {held}. "
@@ -54,6 +56,9 @@ class MispQeks(Corpus):
                 log.warning(f"no set {name}: {root} has none of {', '.join(SETS[name])}")
         refuse(problems)
         return sets
+
+    def download(self, folder: Path) -> None:
+        download_dataset(DATASET, folder)
 
     def noise(self, folder: Path) -> Path | None:
         places = [folder / "data/noise", folder / "noise", folder.parent / "noise" if folder.name == "data" else None]

@@ -113,8 +113,8 @@ def write_audio(path: Path, samples: np.ndarray) -> None:
 def write_video(path: Path, frames: np.ndarray) -> None:
     """Write (frames, height, width, 3) RGB bytes as H.264 at 25 fps."""
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", FRAME_RATE, options={"preset": "veryfast", "threads": "1"})
-        stream.height, stream.width = frames.shape[1:3]
+        options = {"preset": "veryfast", "threads": "1"}
+        stream = container.add_stream("libx264", FRAME_RATE, options, height=frames.shape[1], width=frames.shape[2])
         reformatter = VideoReformatter()
         for pixels in frames:
             frame = reformatter.reformat(av.VideoFrame.from_ndarray(pixels, format="rgb24"), format="yuv420p")

@@ -1,5 +1,7 @@
 """Scores from a data directory, through the very encoders that the model was trained on."""
 
+import functools
+
 from tqdm import tqdm
 
 from givekws.data.datadir import DataDir
@@ -15,17 +17,17 @@ from givekws.runtime import Runtime
 
 def decode(model: ModelFolder, data: DataDir, trials: Trials, condition: Condition, runtime: Runtime) -> Scored:
     network = model.load_network()
-    encoders = {stream: load_encoder(folder) for stream, folder in model.encoders.items()}
+    encoder = functools.cache(lambda stream: load_encoder(model.encoders[stream]))
 
     def table(stream: str, names: list[str], condition: Condition = CLEAN) -> FeatureTable:
         clips = data.having(stream, names)
-        matrices = extract(encoders[stream], stream, clips, runtime, condition)
+        matrices = extract(encoder(stream), stream, clips, runtime, condition) if clips else []
         progress = tqdm(matrices, stream, len(clips), unit="clip", disable=None, leave=False)
         return FeatureTable.from_matrices(progress, f"the data's {stream}")
 
     both = trials.enroll + trials.query
     enroll = {"text": table("text", trials.enroll), "audio": table("audio", trials.enroll if condition.noise else both)}
     query = {"audio": table("audio", trials.query, condition) if condition.noise else enroll["audio"]}
-    if "video" in encoders:
+    if "video" in model.encoders:
         enroll["video"] = query["video"] = table("video", both)
     return score_trials(network, trials, enroll, query, runtime)

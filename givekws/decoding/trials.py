@@ -26,9 +26,11 @@ CLIPS_HELD = 30_000  # embeddings in memory at a time: about 0.7 GB for keywords
 class Scored:
     logits: np.ndarray  # one for each trial
     heads: dict[str, int]  # how many trials each head scored
+    cut: int  # how many trials have a clip that `network.pad_to` cut short
 
     def summary(self) -> str:
-        return ", ".join(f"{count:,} trials by the head {head}" for head, count in self.heads.items())
+        heads = ", ".join(f"{count:,} trials by the head {head}" for head, count in self.heads.items())
+        return heads + f" ({self.cut:,} with a clip that this model cuts short)" * bool(self.cut)
 
 
 class _Clips:
@@ -49,7 +51,9 @@ class _Clips:
         where = " or ".join(table.name for table in tables.values()) or "any table"
         role = "enrolment" if side == "enroll" else side
         refuse([f"the {role} '{name}' is not in {where}" for name, n in numbers.items() if not self.streams[n]])
-        self.size = np.sum([table.lengths(self.rows[stream]) for stream, table in self.tables.items()], axis=0)
+        lengths = {stream: table.lengths(self.rows[stream]) for stream, table in self.tables.items()}
+        self.size = np.sum(list(lengths.values()), axis=0)
+        self.cut = np.any([lengths[stream] > network.pad_to.get(stream, np.inf) for stream in lengths], axis=0)
 
     def embed(self, clips: np.ndarray, device: torch.device) -> None:
         """Keep these clips' embeddings, end to end, in place of those kept before."""
@@ -58,7 +62,8 @@ class _Clips:
         parts: dict[str, list[Tensor]] = {stream: [] for stream in self.tables}
         self.lengths = {stream: np.zeros(len(self.size), np.int64) for stream in self.tables}
         for batch in batches:
-            streams = Streams.gather({s: [(table, self.rows[s][batch])] for s, table in self.tables.items()}, device)
+            selections = {stream: [(table, self.rows[stream][batch])] for stream, table in self.tables.items()}
+            streams = Streams.gather(selections, device, self.network.pad_to)
             streams = self.network.fuse(streams) if self.side == "query" else streams
             for stream, frames in self.network.embed(streams, self.side).shared.frames.items():
                 parts[stream].append(frames.values[frames.mask])
@@ -109,7 +114,8 @@ def score_trials(network: Network, trials: Trials, enroll: Tables, query: Tables
     if not np.isfinite(logits).all():
         raise UserError("the model gives scores that are not finite. Its training may have diverged.")
     pair_of_trial = pair_of_trial.ravel()
-    return Scored(logits[pair_of_trial], dict(Counter(heads[pair_of_trial].tolist()).most_common()))
+    cut = int((left.cut[left.of_trial] | right.cut[right.of_trial]).sum())
+    return Scored(logits[pair_of_trial], dict(Counter(heads[pair_of_trial].tolist()).most_common()), cut)
 
 
 def _blocks(rows: np.ndarray, pairs: np.ndarray) -> list[np.ndarray]:

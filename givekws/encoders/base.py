@@ -30,6 +30,7 @@ class Encoder(nn.Module):
     output_dim: int
     rate: float  # output frames a second
     outside_weights: str | None = None  # where pretrained weights came from, for RESULTS.md
+    clean_gain = 1.0  # applied to sound that gets no added noise
 
     def forward(self, inputs: Frames) -> Frames:
         raise NotImplementedError

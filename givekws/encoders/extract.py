@@ -54,8 +54,9 @@ def _inputs(encoder: Encoder, stream: str, clips: Sequence[Clip], condition: Con
         check_texts(encoder, clips)
         yield from (torch.tensor(encoder.tokenize(clip.text or ""))[:, None] for clip in clips)
         return
+    gain = 1.0 if condition.noise else encoder.clean_gain
     for clip, media in zip(clips, read_media(stream, clips), strict=True):
-        yield torch.from_numpy(condition.apply(clip.id, media)[:, None] if stream == "audio" else media)
+        yield torch.from_numpy(gain * condition.apply(clip.id, media)[:, None] if stream == "audio" else media)
 
 
 def _windows(inputs: Iterator[Tensor], size: int) -> Iterator[list[Tensor]]:

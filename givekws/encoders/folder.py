@@ -31,7 +31,13 @@ def describe_encoder(folder: Path) -> dict[str, Any]:
     return read_yaml(folder / SETTINGS)
 
 
+def require_weights(folder: Path) -> None:
+    if not (folder / WEIGHTS).exists():
+        raise UserError(f"{folder} has no weights. For an official checkpoint, import it again with --lip-checkpoint.")
+
+
 def load_encoder(folder: Path) -> Encoder:
+    require_weights(folder)
     settings = describe_encoder(folder)
     encoder = ENCODERS[settings["stream"]].build(Choice(settings["name"], settings["options"]))
     try:

@@ -15,6 +15,7 @@ from givekws.encoders.base import TextEncoder, text_encoders
 from givekws.encoders.english import english_words
 from givekws.errors import UserError
 from givekws.frames import Frames
+from givekws.weights import tensor_text, text_tensor
 
 VOWELS = ["AA", "AE", "AH", "AO", "AW", "AY", "EH", "ER", "EY", "IH", "IY", "OW", "OY", "UH", "UW"]
 CONSONANTS = "B CH D DH F G HH JH K L M N NG P R S SH T TH V W Y Z ZH".split()  # noqa: SIM905
@@ -61,12 +62,12 @@ class G2p(TextEncoder):
         if self.dictionary:
             text += _packaged("pocketsphinx", "pocketsphinx/model/en-us/cmudict-en-us.dict").read_text("utf-8")
         state = {ours: torch.from_numpy(saved[theirs]) for ours, theirs in names.items()}
-        self.restore(state | {"entries": torch.tensor(np.frombuffer(text.encode(), np.uint8))})
+        self.restore(state | {"entries": text_tensor(text)})
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.entries = state["entries"]
         self.load_state_dict(state)
-        lines = self.entries.cpu().numpy().tobytes().decode().splitlines()
+        lines = tensor_text(self.entries).splitlines()
         self._known = dict(line.split(" ", 1) for line in reversed(lines))  # a word's first entry wins
 
     def words(self, text: str) -> list[str]:

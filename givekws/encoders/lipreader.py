@@ -72,7 +72,7 @@ class Lipreader(Encoder):
         deviation, mean = torch.std_mean(now, (1, 2), keepdim=True)
         pictures = torch.stack([now - mean, now - before, after - now], -1) / (deviation[..., None] + 5)
         embedded = self.picture(pictures.permute(0, 3, 1, 2))
-        x = now.new_zeros(*grey.mask.shape, self.output_dim).index_put((clip, time), embedded.float())
+        x = Frames.unpack(embedded.float(), grey.mask).values
         for convolution, norm in zip(self.convolutions, self.norms, strict=False):
             x = x + convolution(self.dropout(F.gelu(norm(x))), grey.mask)
         return grey.with_values(self.norms[-1](x))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from givekws.data.media import SAMPLE_RATE
@@ -60,15 +61,23 @@ class Whisper(Encoder):
     With `exact`, each clip is padded to 30 s as Whisper was trained. By default its level is fixed instead, which makes
     the padding of all clips alike. The padding's keys and values are then computed once, and a clip computes only its
     own frames and `MARGIN` more.
+
+    Samples are multiplied by `scale`, or by `clean_scale`, if given, where no noise is added. Only `exact` hears that.
     """
 
     rate = SAMPLE_RATE / HOP / 2
     filters: Tensor
 
-    def __init__(self, model: str = "openai/whisper-tiny", exact: bool = False) -> None:
+    def __init__(
+        self,
+        model: str = "openai/whisper-tiny",
+        exact: bool = False,
+        scale: PositiveFloat = 1.0,
+        clean_scale: PositiveFloat | None = None,
+    ) -> None:
         super().__init__()
         self.model = self.outside_weights = model
-        self.exact = exact
+        self.exact, self.scale, self.clean_gain = exact, scale, (clean_scale or scale) / scale
 
     def load_pretrained(self) -> None:
         file = Path(self.model, "model.safetensors") if Path(self.model).is_dir() else _download(self.model)
@@ -91,7 +100,7 @@ class Whisper(Encoder):
         self.output_dim = dim
 
     def forward(self, inputs: Frames) -> Frames:
-        samples = inputs.values[..., 0] * inputs.mask
+        samples = inputs.values[..., 0] * inputs.mask * self.scale
         lengths = -(-inputs.lengths // (2 * HOP))
         longest = int(lengths.max())
         if self.exact:
@@ -100,9 +109,8 @@ class Whisper(Encoder):
         x = self._stem(samples, min(longest + MARGIN, POSITIONS))
         own = Frames.from_lengths(x, (lengths + MARGIN).clamp(max=POSITIONS))
         masks = [_group_mask(group) for group in own.lengths.split(max(1, GROUP // x.shape[1]))]
-        encoded = x.new_zeros(x.shape)
-        encoded[own.mask] = self._run(x[own.mask], self._padding, masks)[0]
-        return Frames.from_lengths(encoded[:, :longest], lengths)
+        encoded = Frames.unpack(self._run(x[own.mask], self._padding, masks)[0], own.mask)
+        return Frames.from_lengths(encoded.values[:, :longest], lengths)
 
     def _stem(self, samples: Tensor, frames: int) -> Tensor:
         """(batch, frames, dim). The convolutions look one frame further than they write."""

@@ -1,5 +1,6 @@
 """A model folder: YAML and safetensors, complete and inert. It names the plugins it needs and never imports them."""
 
+import functools
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,11 +11,12 @@ from givekws import __version__
 from givekws.config import Config, parse_config
 from givekws.encoders.folder import describe_encoder
 from givekws.errors import UserError
-from givekws.files import link_or_copy, read_yaml, replacing_folder, write_yaml
+from givekws.files import digest, file_digest, link_or_copy, read_yaml, replacing_folder, write_yaml
 from givekws.model.network import Network
 from givekws.weights import load_weights, save_weights
 
 FORMAT = 1
+ARCHITECTURE = ("fusion", "fusion_conf", "matcher", "matcher_conf", "network")
 SETTINGS, WEIGHTS = "model.yaml", "network.safetensors"
 
 
@@ -38,6 +40,11 @@ class ModelFolder:
     @property
     def encoders(self) -> dict[str, Path]:
         return {stream: self.path / "encoders" / stream for stream in self.config.streams}
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Changes with the network's weights or structure."""
+        return digest(file_digest(self.path / WEIGHTS), self.config.model_dump(include={*ARCHITECTURE}))
 
     def load_network(self) -> Network:
         network = build_network(self.config, self.encoders)

@@ -45,7 +45,9 @@ class Network(nn.Module):
 
     def __init__(self, config: Config, dims: Mapping[str, int], rates: Mapping[str, float]) -> None:
         super().__init__()
-        dim = config.network.dim
+        self.dim = dim = config.network.dim
+        self.pad_to = {str(stream): length for stream, length in config.network.pad_to.items()}
+        self.share_enroll_video = config.network.share_enroll_video
         self.dims, self.rates = dict(dims), dict(rates)
         self.sizes = {f"{s}_dim": dims[s] for s in dims} | {f"{s}_rate": rates[s] for s in rates} | {"dim": dim}
         self.fusion = None
@@ -90,18 +92,26 @@ class Network(nn.Module):
 
     def embed(self, streams: Streams, side: str, mixed: bool = False) -> Side:
         """All the work that depends on one clip alone, but for fusion."""
-        frames = {}
-        for stream, x in streams.frames.items():
-            projection = self.projections["query_audio" if (side, stream) == ("query", "audio") else stream]
-            frames[stream] = x.with_values(projection(x.values))
+        own = {stream: "query_audio" if (side, stream) == ("query", "audio") else stream for stream in streams.frames}
+        frames = {
+            stream: x.with_values(self.projections[own[stream]](x.values)) for stream, x in streams.frames.items()
+        }
+
+        def share(stream: str, x: Frames) -> Frames:
+            if stream not in self.pad_to:
+                return self.shared(x)
+            blank = self.projections[own[stream]](x.values.new_zeros(self.dims[stream], dtype=torch.float32))
+            return self.shared.among_padding(x, blank, self.pad_to[stream])
+
         projected = streams.replacing(frames)
-        embedded = Side(projected, projected.replacing({s: self.shared(frames[s]) for s in MEDIA if s in frames}))
+        sharing = [s for s in MEDIA if s in frames and (self.share_enroll_video or (side, s) != ("enroll", "video"))]
+        embedded = Side(projected, projected.replacing({stream: share(stream, frames[stream]) for stream in sharing}))
         if mixed:
             embedded.mixed = embedded.shared
             if "audio" in frames and "video" in frames:
                 both = streams.present["audio"] & streams.present["video"]
                 swapped = {s: substitute(frames[s], frames[other], both) for s, other in (MEDIA, MEDIA[::-1])}
-                embedded.mixed = projected.replacing({s: self.shared(swapped[s]) for s in MEDIA})
+                embedded.mixed = projected.replacing({stream: share(stream, swapped[stream]) for stream in MEDIA})
         return embedded
 
     def match(self, enroll: Mapping[str, Frames], query: Mapping[str, Frames]) -> Tensor:

@@ -1,6 +1,7 @@
 """The self-attention block that audio and video share, and the frame substitution that trains it to serve both."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from givekws.frames import Frames
@@ -20,6 +21,13 @@ class SharedBlock(nn.Module):
         for attention, norm in zip(self.attentions, self.norms, strict=True):
             x = norm(x + attention(x, x, frames.mask))
         return frames.with_values(x)
+
+    def among_padding(self, frames: Frames, blank: Tensor, length: int) -> Frames:
+        """As in the official code: each clip is filled to `length` with `blank` frames, and attends to them too."""
+        time = frames.mask.shape[1]
+        real = F.pad(frames.mask, (0, length - time))
+        filled = torch.where(real[..., None], F.pad(frames.values, (0, 0, 0, length - time)), blank)
+        return frames.with_values(self(Frames(filled, torch.ones_like(real))).values[:, :time])
 
 
 def substitute(frames: Frames, other: Frames, allowed: Tensor) -> Frames:

@@ -21,11 +21,16 @@ class Streams:
     present: dict[str, Tensor]  # (batch,), False for such a clip
 
     @classmethod
-    def gather(cls, selections: Mapping[str, Sequence[Selection]], device: torch.device) -> "Streams":
-        """A stream may come from several tables, such as clean and noisy audio, of which each clip is in one."""
+    def gather(
+        cls, selections: Mapping[str, Sequence[Selection]], device: torch.device, limits: Mapping[str, int]
+    ) -> "Streams":
+        """A stream may come from several tables, such as clean and noisy audio, of which each clip is in one.
+
+        A stream in `limits` is cut to that many frames.
+        """
         streams = cls({}, {})
         for stream, parts in selections.items():
-            lengths = np.sum([table.lengths(rows) for table, rows in parts], axis=0)
+            lengths = np.sum([table.lengths(rows) for table, rows in parts], axis=0).clip(max=limits.get(stream))
             if not lengths.any():
                 continue
             values = np.zeros((len(lengths), lengths.max(), max(table.width for table, _ in parts)), np.float32)

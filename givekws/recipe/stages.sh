@@ -22,6 +22,7 @@ if ! [[ $stage =~ ^-?[0-9]+$ && $stop_stage =~ ^[0-9]+$ ]] || ((stage > 6 || sto
     echo "run.sh: error: --stage '$stage' to --stop-stage '$stop_stage' holds none of the stages 1 to 6" >&2
     exit 2
 fi
+options+=(--stages "$stage" "$stop_stage")  # the first step checks what all of them will need
 
 runs() {
     ((stage <= $1 && $1 <= stop_stage)) && echo "== Stage $1: $2" >&2

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,10 +29,15 @@ class Shard:
     words: dict[str, list[str]]
     lexicon: dict[str, list[str]]
     result: Path
+    jobs: int
 
     def align(self) -> Aligned:
         if not self.result.exists():
-            aligned = aligners.build(self.aligner).align(self.clips, self.words, self.lexicon)
+            aligner = aligners.build(self.aligner)
+            aligner.jobs, aligner.workspace = self.jobs, self.result.with_suffix("")
+            shutil.rmtree(aligner.workspace, ignore_errors=True)  # left by a run that failed
+            aligner.workspace.mkdir(parents=True)
+            aligned = aligner.align(self.clips, self.words, self.lexicon)
             write_lines(self.result, [json.dumps([aligned.phones, aligned.words, aligned.failed], default=float)])
         *times, failed = json.loads(read_text(self.result))
         phones, words = ({name: [Interval(*row) for row in rows] for name, rows in part.items()} for part in times)
@@ -39,6 +45,8 @@ class Shard:
 
 
 def run(experiment: Experiment) -> None:
+    if not experiment.trains:
+        return log.info("scoring a model needs no alignment")
     plan = Plan(experiment)
     text_encoder = make_encoder(plan, "text")
     with plan.alignment.claim() as missing:
@@ -61,15 +69,15 @@ def run(experiment: Experiment) -> None:
 def _align(plan: Plan, text_encoder: Path) -> Aligned:
     data, encoder = plan.train, load_text_encoder(text_encoder)
     check_texts(encoder, data.having("text"))
-    tasks = []
-    for number, clips in enumerate(shards(data.having("audio", data.clips.keys() - data.phones.keys()))):
+    choice, jobs, tasks = plan.config.choice("aligner"), plan.experiment.jobs(), []
+    needed, sharded = data.having("audio", data.clips.keys() - data.phones.keys()), aligners[choice.name].sharded
+    for number, clips in enumerate(shards(needed) if sharded else [needed] * bool(needed)):
         words = {clip.id: encoder.words(clip.text or "") for clip in clips}
         lexicon = {word: encoder.units(word) for spoken in words.values() for word in spoken}
-        tasks.append(
-            Shard(plan.config.choice("aligner"), clips, words, lexicon, plan.alignment.pieces / f"{number}.json")
-        )
+        result = plan.alignment.pieces / f"{number}.json"
+        tasks.append(Shard(choice, clips, words, lexicon, result, 1 if sharded else jobs.count))
     aligned = Aligned(phones=dict(data.phones))
-    with plan.experiment.jobs() as jobs:
+    with jobs:
         for part in jobs.map(Shard.align, tasks, "aligning"):
             aligned.phones |= part.phones
             aligned.words |= part.words

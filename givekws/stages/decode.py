@@ -9,8 +9,8 @@ from givekws.data.features import FeatureTable
 from givekws.data.trials import write_scores
 from givekws.decoding.trials import Scored, score_trials
 from givekws.errors import UserError
-from givekws.files import digest, file_digest, read_yaml, write_yaml
-from givekws.model.folder import WEIGHTS, ModelFolder, is_model
+from givekws.files import digest, read_yaml, write_yaml
+from givekws.model.folder import ModelFolder, is_model
 from givekws.model.network import Network
 from givekws.stages.experiment import Experiment
 from givekws.stages.plan import Plan
@@ -48,14 +48,18 @@ class Decodes:
 
     def __init__(self, experiment: Experiment) -> None:
         self.path = experiment.path
-        if not is_model(self.path / "model"):
+        if experiment.source and not experiment.trains:
+            self.model = experiment.source
+            if is_model(own := self.path / "model") and own.resolve() != self.model.path:
+                raise UserError(f"{self.path} has a model of its own. Give another --tag.")
+        elif is_model(self.path / "model"):
+            self.model = ModelFolder.open(self.path / "model")
+        else:
             others = sorted(path.parent.name for path in self.path.parent.glob("*/model"))
             hint = f", or name a trained system with --tag: {', '.join(others)}" if others else ""
             raise UserError(f"{self.path / 'model'} does not exist. Run with --stage 4{hint}.")
-        self.model = ModelFolder.open(self.path / "model")
         self.plan = Plan(experiment, self.model.encoders)
         self.sets = {name: OpenSet(self.plan, name) for name in experiment.work.sets if name != "train"}
-        self._weights = file_digest(self.model.path / WEIGHTS)
 
     def scores(self, name: str, condition: str) -> Path:
         return self.path / "decode" / name / condition / "scores"
@@ -75,7 +79,7 @@ class Decodes:
         write_yaml(scores.with_name(NOTES), {"inputs": self._inputs(name, condition), "heads": scored.heads})
 
     def _inputs(self, name: str, condition: str) -> str:
-        return digest(self._weights, self.sets[name].fingerprint(condition))
+        return digest(self.model.fingerprint, self.sets[name].fingerprint(condition))
 
 
 def run(experiment: Experiment) -> None:

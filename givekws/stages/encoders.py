@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 def make_encoder(plan: Plan, stream: str) -> Path:
+    if plan.given:
+        return plan.given[stream]
     dump, choice = plan.encoder(stream), plan.config.choice(ENCODER_KEYS[stream])
     with dump.claim() as missing:
         if missing:

@@ -5,17 +5,19 @@ import re
 import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from givekws.aligners import aligners
-from givekws.config import ENCODER_KEYS, Config, flatten, load_config, parse_overrides
+from givekws.config import ENCODER_KEYS, PLUGIN_KEYS, Config, Layer, flatten, merge_layers, parse_overrides, read_layers
 from givekws.data.noise import NoiseBank
 from givekws.encoders import ENCODERS
 from givekws.errors import UserError
 from givekws.files import digest
 from givekws.fusion import fusions
 from givekws.matchers import matchers
+from givekws.model.folder import ARCHITECTURE, ModelFolder
 from givekws.model.heads import choose_heads
 from givekws.objectives import objectives
 from givekws.registry import Choice, Registry
@@ -29,18 +31,24 @@ REGISTRIES: dict[str, Registry] = {
     "fusion": fusions,
     "matcher": matchers,
 }
+ENCODER_SETTINGS = {f"{key}{suffix}" for key in ENCODER_KEYS.values() for suffix in ("", "_conf")}
+CORPUS = "$corpus"  # in a plugin's option: the corpus's folder
+DOWNLOAD = "download"
 UNTAGGED = ("training.epochs", "training.checkpoint_seconds")  # they do not make another system
 
 
 @dataclass
 class Options:
-    """The arguments of `run.sh`. The first four are the recipe's own."""
+    """The arguments of `run.sh`. The first four are the recipe's own, and `stages` comes from the stage script."""
 
     recipe: Path
     layout: str
     default_config: str
     miniature_config: str | None = None
-    corpus: Path | None = None
+    stages: list[int] = field(default_factory=list)  # the first and the last
+    corpus: str | None = None
+    model: Path | None = None
+    init_model: Path | None = None
     noise: Path | None = None
     eval_noise: Path | None = None
     work_dir: Path | None = None
@@ -63,10 +71,17 @@ class Experiment:
         self.miniature = bool(options.miniature_config and not real)
         if self.miniature and not options.work_dir:
             self.work = WorkDir(options.recipe / MINIATURE)
+        self.stages = range(max(1, options.stages[0]), options.stages[1] + 1) if options.stages else range(0)
+        self.corpus = None  # as given
+        if options.corpus:
+            self.corpus = self.work.path / "downloads" if options.corpus == DOWNLOAD else Path(options.corpus).resolve()
+        source = options.model or options.init_model
+        self.source = ModelFolder.open(source.resolve()) if source else None  # whose encoders are taken over
+        self.trains = options.model is None
         default = options.miniature_config if self.miniature else options.default_config
         self.config_file = _find_config(options.train_config or options.recipe / "conf" / str(default), options.recipe)
-        self.config = complete(load_config(self.config_file, options.set, [options.recipe / "conf"]))
-        self.tag = options.tag or _default_tag(self.config_file, options.set)
+        self.config = self._configure()
+        self.tag = options.tag or _default_tag(self._stem(), options.set)
         if "/" in self.tag or self.tag.startswith("."):
             raise UserError(f"--tag {self.tag}: a tag is a folder's name, with no '/' and no leading '.'")
         self.path = self.work.path / "exp" / self.tag
@@ -79,6 +94,31 @@ class Experiment:
         device = "cpu" if options.ngpu == 0 and options.device == "auto" else options.device
         self.runtime = Runtime.choose(device, options.precision)
 
+    def _configure(self) -> Config:
+        files = read_layers(self.config_file, [self.options.recipe / "conf"])
+        overrides: Layer = ("--set", parse_overrides(self.options.set))
+        if self.source is None:
+            config = merge_layers([*files, overrides])
+            corpus = self.corpus or self.work.sources.corpus or CORPUS
+            keys = [f"{key}_conf" for key in PLUGIN_KEYS]
+            return complete(config.model_copy(update={key: _expand(getattr(config, key), str(corpus)) for key in keys}))
+        if fixed := [key for key in overrides[1] if key != "noise" and (not self.trains or key in ENCODER_SETTINGS)]:
+            taken = "--init-model takes over its encoders" if self.trains else "--model scores a model as it is"
+            raise UserError(f"--set {fixed[0]}: {taken}")
+        theirs = self.source.config
+        # The source's structure beats the recipe's default configuration, but not one that the user has named.
+        structure: Layer = (self.source.path, theirs.model_dump(include={*ARCHITECTURE}))
+        layers = [structure, *files] if self.options.train_config and self.trains else [*files, structure]
+        config = merge_layers([*layers, overrides]).model_copy(update=theirs.model_dump(include=ENCODER_SETTINGS))
+        return complete(config) if self.trains else config
+
+    def _stem(self) -> str:
+        if self.source is None:
+            return self.config_file.stem
+        path = self.source.path
+        name = path.parent.name if path.name == "model" else path.name
+        return f"{self.config_file.stem}_from_{name}" if self.trains else f"scores_of_{name}"
+
     def jobs(self) -> Jobs:
         return Jobs(self.options.nj, self.options.plugin)
 
@@ -88,7 +128,7 @@ class Experiment:
 
     def resume(self) -> None:
         """Go on with the prepared corpus, and remember any noise that was given."""
-        corpus, prepared = self.options.corpus, self.work.sources.corpus
+        corpus, prepared = self.corpus, self.work.sources.corpus
         if prepared and corpus and corpus.resolve() != Path(prepared):
             raise UserError(f"{self.work.path} was prepared from {prepared}, not {corpus}. Run with --stage 1.")
         self.work.sets  # noqa: B018 (refuses a work directory that stage 1 has not finished)
@@ -103,6 +143,7 @@ class Experiment:
             ("--noise", sources.noise),
             ("--eval-noise", sources.eval_noise),
             ("--work-dir", options.work_dir and self.work.path),
+            ("--init-model" if self.trains else "--model", self.source and self.source.path),
             ("--train-config", options.train_config and self.config_file),
             *(("--plugin", file.resolve()) for file in options.plugin),
             *(("--set", override) for override in options.set),
@@ -132,6 +173,10 @@ def complete(config: Config) -> Config:
     return config.model_copy(update=changes)
 
 
+def _expand(options: dict[str, Any], corpus: str) -> dict[str, Any]:
+    return {key: value.replace(CORPUS, corpus) if isinstance(value, str) else value for key, value in options.items()}
+
+
 def _find_config(name: Path, recipe: Path) -> Path:
     for place in (name, recipe / name, recipe / "conf" / name):
         if place.is_file():
@@ -140,8 +185,8 @@ def _find_config(name: Path, recipe: Path) -> Path:
     raise UserError(f"--train-config {name}: no such file. The recipe's conf/ has {shipped}.")
 
 
-def _default_tag(config_file: Path, overrides: list[str]) -> str:
+def _default_tag(stem: str, overrides: list[str]) -> str:
     settings = sorted((key, value) for key, value in flatten(parse_overrides(overrides)).items() if key not in UNTAGGED)
     words = [re.sub(r"[^\w.+-]+", ",", f"{key}-{value}").strip(",").replace("-,", "-") for key, value in settings]
-    tag = "_".join([config_file.stem, *words])
+    tag = "_".join([stem, *words])
     return tag if len(tag) <= 100 else f"{tag[:90]}-{digest(settings)[:8]}"

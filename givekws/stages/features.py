@@ -5,13 +5,14 @@ from contextlib import ExitStack
 
 from givekws.data.noise import write_babble
 from givekws.encoders.extract import check_texts
-from givekws.encoders.folder import load_text_encoder
+from givekws.encoders.folder import describe_encoder, load_text_encoder
 from givekws.errors import UserError
+from givekws.files import write_lines
 from givekws.stages.encoders import make_encoder
 from givekws.stages.experiment import Experiment
 from givekws.stages.extraction import Shard, join
 from givekws.stages.jobs import shards
-from givekws.stages.plan import Features, Plan
+from givekws.stages.plan import ENCODER_MARK, Features, Plan
 
 log = logging.getLogger(__name__)
 
@@ -19,15 +20,16 @@ log = logging.getLogger(__name__)
 def run(experiment: Experiment) -> None:
     plan = Plan(experiment)
     for stream in experiment.config.streams:
-        if not plan.train.having(stream):
+        if experiment.trains and not plan.train.having(stream):
             advice = " Give --train-config text_audio.yaml." * (stream == "video")
             raise UserError(f"no training clip has {stream}.{advice}")
         make_encoder(plan, stream)
-    if plan.noise_folder(training=True) is None and not all(data.as_is for data in plan.work.sets.values()):
+    sets = {name: data for name, data in plan.work.sets.items() if experiment.trains or name != "train"}
+    if plan.noise_folder(training=True) is None and not all(data.as_is for data in sets.values()):
         _make_babble(plan)
     wanted = {
         features.dump.path.name: features
-        for name in plan.work.sets
+        for name in sets
         for features in (*plan.unchanged(name).values(), *plan.queries(name).values())
     }
     with ExitStack() as locks:  # taken in one order, so that two runs cannot wait for each other
@@ -58,6 +60,8 @@ def _extract(experiment: Experiment, missing: list[Features]) -> None:
                 next(finished)
             with features.dump.write() as folder:
                 join(pieces, folder, features.dump.path)
+                facts = describe_encoder(features.encoder)
+                write_lines(folder / ENCODER_MARK, [f"{facts['name']} {facts['fingerprint']}"])
         next(finished, None)  # ends the progress bar
 
 

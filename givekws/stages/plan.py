@@ -9,15 +9,19 @@ from typing import Any
 from givekws.aligners import aligners
 from givekws.config import ENCODER_KEYS
 from givekws.data.clip import Clip
+from givekws.data.datadir import DataDir
 from givekws.data.features import FeatureTable
 from givekws.data.noise import AS_IS, CLEAN, Condition, NoiseBank
 from givekws.encoders import ENCODERS
 from givekws.encoders.folder import describe_encoder
+from givekws.errors import UserError
 from givekws.files import digest, stamp
 from givekws.registry import Choice, Registry
 from givekws.stages.dump import Dump
 from givekws.stages.experiment import Experiment
 from givekws.training.batches import uses_trials
+
+ENCODER_MARK = "encoder"  # in a feature dump: the name and fingerprint of the encoder that made it
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,17 @@ class Plan:
 
     def __init__(self, experiment: Experiment, encoders: dict[str, Path] | None = None) -> None:
         self.experiment, self.config, self.work = experiment, experiment.config, experiment.work
-        self.train = self.work.sets["train"]
-        self._encoders = encoders
+        self.given = encoders or (experiment.source.encoders if experiment.source else None)
+
+    @property
+    def train(self) -> DataDir:
+        if "train" not in self.work.sets:
+            raise UserError("the corpus has no set 'train', to learn from or, without --noise, to mix babble from")
+        return self.work.sets["train"]
 
     @functools.cached_property
     def encoders(self) -> dict[str, Path]:
-        return self._encoders or {stream: self.encoder(stream).require() for stream in self.config.streams}
+        return self.given or {stream: self.encoder(stream).require() for stream in self.config.streams}
 
     def encoder(self, stream: str) -> Dump:
         choice, registry = self.config.choice(ENCODER_KEYS[stream]), ENCODERS[stream]
@@ -57,7 +66,8 @@ class Plan:
     def alignment(self) -> Dump:
         inputs = [self.train.fingerprint("audio"), self.train.fingerprint("text"), self.train.phones]
         if len(self.train.phones) < len(self.train.clips):
-            inputs += [identity(aligners, self.config.choice("aligner")), self.encoder("text").path.name]
+            text = self.given["text"] if self.given else self.encoder("text").require()
+            inputs += [identity(aligners, self.config.choice("aligner")), describe_encoder(text)["fingerprint"]]
         return Dump.of(self.work.path, "align", 2, inputs)
 
     @functools.cached_property
@@ -111,5 +121,9 @@ class Plan:
 def identity(registry: Registry, choice: Choice) -> list[Any]:
     """A plugin's name, options and source, and the state of any file or folder that an option names by its path."""
     paths = [value for value in choice.options.values() if isinstance(value, str) and len(value) < 256]
-    files = [stamp(path) for path in paths if ("/" in path or Path(path).is_file()) and Path(path).exists()]
+    files = [
+        stamp(Path(path).expanduser())
+        for path in paths
+        if ("/" in path or Path(path).is_file()) and Path(path).expanduser().exists()
+    ]
     return [choice.name, digest(choice.options, registry.source(choice.name), files)]

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from givekws.corpora import corpora
+from givekws.corpora import Corpus, corpora
 from givekws.corpora.miniature import generate
 from givekws.data.clip import MEDIA
 from givekws.data.content import merge_equal_clips
@@ -13,8 +13,9 @@ from givekws.data.datadir import DataDir
 from givekws.errors import UserError
 from givekws.files import digest, file_digest, read_text, replacing_folder, stamp, write_lines
 from givekws.registry import Choice
+from givekws.stages import preflight
 from givekws.stages.dump import Dump
-from givekws.stages.experiment import Experiment
+from givekws.stages.experiment import DOWNLOAD, Experiment
 from givekws.stages.workdir import Sources, check_set
 from givekws.training.holdout import hold_out, with_drawn_trials
 
@@ -23,20 +24,23 @@ ORIGIN = ".origin"  # in each data directory that this stage wrote: its name, an
 
 
 def run(experiment: Experiment) -> None:
-    work, corpus = experiment.work, _corpus(experiment)
-    reader = corpora.build(Choice(experiment.options.layout, {}))
+    work, reader = experiment.work, corpora.build(Choice(experiment.options.layout, {}))
+    corpus = _corpus(experiment, reader)
     sets = reader.read(corpus)
+    if experiment.trains and "train" not in sets:
+        raise UserError(f"{corpus} has no set 'train'. Found: {', '.join(sets)}.")
     for name, data in sets.items():
         if name != "dev" or data.trials:
             check_set(name, data, f"the set '{name}' of {corpus}")
     origins = {name: _origin(data) for name, data in sets.items()}
-    if "dev" not in sets:
+    if "train" in sets and "dev" not in sets:
         origins |= dict.fromkeys(["train", "dev"], digest(origins["train"], "split"))
     names = sorted(origins, key=lambda name: (name != "train", not name.startswith("dev"), "seen" not in name, name))
 
     synthetic = (corpus / generate.MARKER).exists()
     if work.sources.synthetic and not synthetic:
         work.make_room_for_real_corpus()
+    preflight.check(experiment, sets)
     stale = _clear(work.path / "data", origins, corpus)
     kept = work.sources if work.sources.corpus == str(corpus) else Sources()
     own_noise = reader.noise(corpus)
@@ -59,7 +63,7 @@ def run(experiment: Experiment) -> None:
                 log.info(f"data/{part}: {content.describe()}{'' if part in sets else ', held out of train'}")
 
 
-def _corpus(experiment: Experiment) -> Path:
+def _corpus(experiment: Experiment, reader: Corpus) -> Path:
     if experiment.miniature:
         code = sorted(Path(generate.__file__).parent.glob("*.py"))
         dump = Dump.of(experiment.work.path, "miniature", 1, [file_digest(file) for file in code])
@@ -69,7 +73,9 @@ def _corpus(experiment: Experiment) -> Path:
                 with dump.write() as folder:
                     generate.generate(folder)
         return dump.path
-    if not (corpus := experiment.options.corpus or experiment.work.sources.corpus):
+    if experiment.corpus and experiment.options.corpus == DOWNLOAD:
+        reader.download(experiment.corpus)
+    if not (corpus := experiment.corpus or experiment.work.sources.corpus):
         raise UserError("this recipe needs --corpus DIR the first time")
     if not Path(corpus).is_dir():
         raise UserError(f"the corpus {corpus} is not a folder")

@@ -5,12 +5,16 @@ import platform
 import re
 
 from givekws import __version__
+from givekws.config import Config
 from givekws.encoders.folder import describe_encoder
+from givekws.files import read_yaml
+from givekws.model.folder import ModelFolder
 from givekws.stages.decode import Decodes
 from givekws.stages.experiment import Experiment
 
 Results = dict[str, dict[str, dict[str, float]]]  # set -> condition -> measure
 SYNTHETIC = "These figures are from synthetic data. They show that the recipe runs, and say nothing of real speech."
+PUBLISHED = "local/paper.yaml"
 LIBRARIES = ("torch", "numpy", "av", "pocketsphinx")
 
 
@@ -34,6 +38,7 @@ def report(experiment: Experiment, decodes: Decodes, results: Results, heads: di
     if flattered := {name: rows for name, rows in results.items() if "eer_without_self_pairs" in rows["avg"]}:
         lines += ["Without the trials that pair a clip with itself:", "", *table(flattered, "_without_self_pairs"), ""]
 
+    lines += _beside_the_paper(experiment, decodes.model.config, results)
     lines += ["## Trials", "", "| Set | Trials | Targets | Self-pairs | Scored by the heads |", "|---|--:|--:|--:|---|"]
     for name, data in decodes.sets.items():
         targets = f"{sum(data.trials.labels):,}" if data.trials.labels else "unlabelled"
@@ -50,17 +55,47 @@ def report(experiment: Experiment, decodes: Decodes, results: Results, heads: di
         "Encoders": ", ".join(f"{facts['name']} ({stream})" for stream, facts in encoders.items()),
         "Fusion and matcher": f"{config.fusion}, {config.matcher}",
         "Objectives": ", ".join(f"{name} {weight:g}" for name, weight in config.objectives.items()),
-        "Training": f"{config.training.optimizer} in {training['precision']}, {training['pairs_per_epoch']:,} pairs an "
-        f"epoch; epoch {training['kept_epoch']} of {training['epochs']} was kept",
+        "Training": _training(decodes.model),
         "Evaluation noise": "none added" if all(len(data.queries) == 1 for data in decodes.sets.values()) else noise,
         "Outside weights": ", ".join(outside) or "none",
         "Versions": ", ".join(versions + [f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES]),
     }
     lines += ["", "## System", "", *(f"- {key}: {_escape(str(value))}" for key, value in facts.items())]
-    lines += ["", "## Command", "", *_code(training["command"])]
-    if experiment.command != training["command"]:
+    first = training.get("command", experiment.command)
+    lines += ["", "## Command", "", *_code(first)]
+    if experiment.command != first:
         lines += ["", "The model was then scored with:", "", *_code(experiment.command)]
     return lines
+
+
+def _training(model: ModelFolder) -> str:
+    facts = model.training
+    if "imported" in facts:
+        return f"imported from {facts['imported']}"
+    return (
+        f"{model.config.training.optimizer} in {facts['precision']}{', on synthetic data' * facts['synthetic']}, "
+        f"{facts['pairs_per_epoch']:,} pairs an epoch; epoch {facts['kept_epoch']} of {facts['epochs']} was kept"
+    )
+
+
+def _beside_the_paper(experiment: Experiment, config: Config, results: Results) -> list[str]:
+    """The recipe's published row for this lip encoder and fusion, if it has one."""
+    file = experiment.options.recipe / PUBLISHED
+    if experiment.work.sources.synthetic or not file.exists():
+        return []
+    published = read_yaml(file)
+    system = published["systems"].get(f"{config.fusion} {config.visual_encoder}", {})
+    names = [name for name in results if name in system]
+    if not names:
+        return []
+    rows: Results = {}
+    for name in names:
+        rows[f"{name}, ours"] = {c: results[name][c] for c in system[name] if c in results[name]}
+        rows[f"{name}, paper"] = {c: {"auc": auc, "eer": eer} for c, (auc, eer) in system[name].items()}
+    note = f"The paper's row is {system['name']}, from {published['source']}."
+    if any(results[name]["avg"]["trials"] != published["trials"] or "as_is" in results[name] for name in names):
+        note += f" **It is not comparable:** its sets have {published['trials']:,} trials, in five conditions."
+    return ["## Beside the paper", "", note, "", *table(rows), ""]
 
 
 def _code(text: str) -> list[str]:

@@ -24,6 +24,7 @@ from givekws.stages.experiment import REGISTRIES, UNTAGGED, Experiment
 from givekws.stages.plan import Plan
 from givekws.training.batches import Batches
 from givekws.training.loss import Loss
+from givekws.training.transfer import freeze, take_over
 from givekws.training.units import UnitTable
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ CHECKPOINT, CURVES, LOG = "checkpoint.safetensors", "tensorboard", "train.log"
 
 
 def run(experiment: Experiment) -> None:
+    if not experiment.trains:
+        return log.info("--model was given, so there is nothing to train")
     plan, path, overwrite = Plan(experiment), experiment.path, experiment.options.overwrite
     settings = _settings(plan)
     with _alone_in(path):
@@ -53,13 +56,13 @@ def _is_trained(experiment: Experiment, settings: dict[str, Any], started: dict[
     """Whether the model is there already. Refuses to train over a model or a checkpoint that has other settings."""
     path, epochs = experiment.path, experiment.config.training.epochs
     model = ModelFolder.open(path / "model") if is_model(path / "model") else None
-    if model and model.training["settings"] == settings:
+    if model and model.training.get("settings") == settings:
         if (done := model.config.training.epochs) > epochs:
             _refuse_changes(path, {"training.epochs": done}, {"training.epochs": epochs})
         if done == epochs:
             return True
     elif model and started != settings:  # with equal ones, this run goes on with an --overwrite that was broken off
-        _refuse_changes(path, model.training["settings"], settings)
+        _refuse_changes(path, model.training.get("settings", {}), settings)
     if started and (path / CHECKPOINT).exists():
         _refuse_changes(path, started, settings)
     return False
@@ -71,6 +74,11 @@ def _train(plan: Plan, settings: dict[str, Any]) -> None:
     experiment, config, runtime = plan.experiment, plan.config, plan.experiment.runtime
     torch.manual_seed(config.training.seed)
     network, text_encoder = build_network(config, plan.encoders), load_text_encoder(plan.encoders["text"])
+    if experiment.source:
+        take_over(network, config, experiment.source)
+    freeze(network, config.training.freeze)
+    if config.training.freeze:
+        log.info(f"held fixed: {', '.join(config.training.freeze)}")
     loss = Loss(config, network.sizes | {"unit_count": len(text_encoder.inventory)})
     units = UnitTable(list(plan.train.clips.values()), text_encoder, read_phones(plan) if "spans" in loss.needs else {})
     tables = {stream: features.open() for stream, features in plan.unchanged("train").items()}
@@ -108,6 +116,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
     return settings | {
         "the training features": digest([features.dump.require().name for features in train]),
         "the training trials": digest(vars(plan.train.trials) if plan.train.trials else None),
+        "the initial model": plan.experiment.source and plan.experiment.source.fingerprint,
         "the alignment": plan.alignment.path.name,
         "the plugins' code": digest(code, [objectives.source(name) for name in config.objectives]),
     }

@@ -1,5 +1,6 @@
 """An epoch's batches. Every random choice follows from the seed and the epoch, so training can resume anywhere."""
 
+import functools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -39,6 +40,7 @@ class Batches:
         needs: Collection[str],
     ) -> None:
         self.training, self.share, self.units, self.needs = config.training, config.noise.share, units, needs
+        self.limits = {str(stream): length for stream, length in config.network.pad_to.items()}
         self.tables = {stream: (table, table.rows(data.clips)) for stream, table in tables.items()}
         self.copies = [self.tables["audio"], *((table, table.rows(data.clips)) for _, table in noisy)]
         conditions = [AS_IS if data.as_is else CLEAN, *(condition for condition, _ in noisy)]
@@ -74,6 +76,7 @@ class Batches:
         def select(source: Selection, clips: np.ndarray, wanted: np.ndarray | bool = True) -> Selection:
             return source[0], np.where(wanted, source[1][clips], ABSENT)
 
+        gather = functools.partial(Streams.gather, device=device, limits=self.limits)
         with_units = "units" in self.needs or "spans" in self.needs
         enroll = {stream: [select(source, pairs.enroll)] for stream, source in self.tables.items()}
         query = {"audio": [select(source, pairs.query, copy == number) for number, source in enumerate(self.copies)]}
@@ -82,15 +85,13 @@ class Batches:
         if with_units:
             query["text"] = [select(self.tables["text"], pairs.query)]
         labels = torch.from_numpy(pairs.labels).float().to(device)
-        batch = Batch(labels, Streams.gather(enroll, device), Streams.gather(query, device))
+        batch = Batch(labels, gather(enroll), gather(query))
         if with_units:
-            batch.enroll_units = self.units.lookup(pairs.enroll, device)
-            batch.query_units = self.units.lookup(pairs.query, device)
+            batch.enroll_units = self.units.lookup(pairs.enroll, device, self.limits.get("text"))
+            batch.query_units = self.units.lookup(pairs.query, device, self.limits.get("text"))
             batch.agreeing = torch.from_numpy(self.units.agreeing(pairs.enroll, pairs.query)).to(device)
         if self.snrs is not None:
             batch.snr = torch.from_numpy(self.snrs[copy, pairs.query]).float().to(device)
         if "clean_audio" in self.needs:
-            batch.clean_audio = Streams.gather({"audio": [select(self.copies[0], pairs.query)]}, device).frames.get(
-                "audio"
-            )
+            batch.clean_audio = gather({"audio": [select(self.copies[0], pairs.query)]}).frames.get("audio")
         return batch

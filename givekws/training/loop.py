@@ -45,7 +45,7 @@ class Trainer:
     ) -> None:
         self.config, self.network, self.loss, self.batches, self.runtime = config, network, loss, batches, runtime
         self.modules = nn.ModuleDict({"network": network, "loss": loss}).to(runtime.device)
-        self.optimizer = make_optimizer(config, self.modules.parameters())
+        self.optimizer = make_optimizer(config, [p for p in self.modules.parameters() if p.requires_grad])
         self.checkpoint = Checkpoint(checkpoint, self.modules, self.optimizer)
 
     def run(self, validate: Validate, tensorboard: Path) -> Progress:
@@ -81,6 +81,8 @@ class Trainer:
     def _epoch(self, progress: Progress, validate: Validate, curves: SummaryWriter) -> None:
         config, title = self.config, f"epoch {progress.epoch + 1}/{self.config.epochs}"
         self.modules.train()
+        for part in config.freeze:  # so that running statistics stay fixed too
+            self.network.get_submodule(part).eval()
         self.optimizer.param_groups[0]["lr"] = config.lr * 0.5 ** (progress.epoch // config.halve_every)
         skip = progress.step - progress.epoch * len(self.batches)
         batches = self.batches.epoch(progress.epoch, skip, self.runtime.device)

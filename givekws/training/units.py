@@ -25,8 +25,8 @@ class UnitTable:
         spans = [unit_spans(row, phones.get(clip.id, [])) for row, clip in zip(self.keywords, clips, strict=True)]
         self.spans = np.concatenate([*spans, np.zeros((1, 2), np.float32)])
 
-    def lookup(self, clips: np.ndarray, device: torch.device) -> Units:
-        index = self._index(clips, self.lengths[clips].max())
+    def lookup(self, clips: np.ndarray, device: torch.device, limit: int | None = None) -> Units:
+        index = self._index(clips, self.lengths[clips].max())[:, :limit]
         return Units(torch.from_numpy(self.ids[index]).to(device), torch.from_numpy(self.spans[index]).to(device))
 
     def agreeing(self, enroll: np.ndarray, query: np.ndarray) -> np.ndarray:

@@ -43,7 +43,9 @@ def test_a_score_is_the_same_alone_and_in_any_batch(tables, fusion, monkeypatch)
 def test_scoring_runs_the_network_that_training_runs(tables, enroll, query, head):
     network = small_network()
     sides = (
-        Streams.gather({stream: [(table, table.rows([name]))] for stream, table in tables.items()}, torch.device("cpu"))
+        Streams.gather(
+            {stream: [(table, table.rows([name]))] for stream, table in tables.items()}, torch.device("cpu"), {}
+        )
         for name in (enroll, query)
     )
     scored = score(network, Trials([enroll], [query]), tables)

@@ -1,28 +1,11 @@
 """The recipes as users run them."""
 
-import json
-import os
 import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, logits
-
-ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-
-
-def run(script, *arguments, cwd=None, status=0):
-    done = subprocess.run([script, *map(str, arguments)], cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True)
-    assert done.returncode == status, done.stderr
-    return done
-
-
-def results(experiment):
-    return json.loads((experiment / "results.json").read_text())
+from helpers import ROOT, logits, results, run
 
 
 @pytest.fixture

@@ -1,11 +1,10 @@
-import json
 import shutil
 
 import kaldiio
 import numpy as np
 import pytest
 from filelock import FileLock
-from helpers import write
+from helpers import results, write
 
 from givekws.data.datadir import DataDir
 from givekws.data.media import write_audio
@@ -20,12 +19,8 @@ def kinds(names):
     return {name.rpartition("-")[0] for name in names}
 
 
-def results(work, tag="small"):
-    return json.loads((work / f"exp/{tag}/results.json").read_text())
-
-
 def test_the_work_directory_holds_the_documented_files(trained):
-    found = results(trained)
+    found = results(trained / "exp/small")
     assert list(found) == ["dev", "test"]
     assert list(found["test"]) == ["clean", "snr-5", "avg"]
     assert found["test"]["avg"]["auc"] == pytest.approx(
@@ -155,7 +150,7 @@ def test_a_set_that_is_noisy_and_unlabelled_is_decoded_as_it_is(stages, finished
     write(extra, as_is="", trials="f4-blue m4-blue\n")
     assert "contest has no labels" in stages(1, 6).err
     assert [path.parent.name for path in finished.glob("exp/small/decode/contest/*/scores")] == ["as_is"]
-    assert "contest" not in results(finished)
+    assert "contest" not in results(finished / "exp/small")
 
 
 def test_phone_times_from_the_corpus_replace_aligning(stages, work, own_corpus):

@@ -1,5 +1,8 @@
-# A small system for the miniature corpus, or for a first try on a sample of the real one.
-base: give.yaml
+# A small system for the miniature corpus, or for a first try on a sample of the real one. It needs no outside lip weights.
+base: give_avhubert.yaml
+aligner: sphinx
+audio_encoder_conf: {exact: false}
+visual_encoder: lipreader
 visual_encoder_conf: {dim: 128, epochs: 12}
 fusion_conf: {expansion: 1}
 noise: {copies: 2}

@@ -1,0 +1,5 @@
+# Text and sound alone.
+base: give_avhubert.yaml
+visual_encoder: none
+fusion: none
+objectives: {alignment: 0}

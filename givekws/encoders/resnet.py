@@ -1,0 +1,75 @@
+"""The ResNet-18 with a 3-D stem that published lip encoders start with, under their parameter names."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from givekws.errors import UserError
+from givekws.frames import Frames
+
+Activation = Callable[[int], nn.Module]  # made for a number of channels
+REACH = 2  # frames that the stem sees to each side
+
+
+def relu(channels: int) -> nn.Module:
+    return nn.ReLU(inplace=True)
+
+
+def grey(rgb: Tensor) -> Tensor:
+    """(..., 3) bytes -> (...) floats from 0 to 255."""
+    red, green, blue = rgb.unbind(-1)
+    return 0.299 * red + 0.587 * green + 0.114 * blue
+
+
+def weights_source(name: str, checkpoint: str | None, random_weights: bool) -> str | None:
+    """The checkpoint to load, or None if random weights were asked for."""
+    if not checkpoint and not random_weights:
+        raise UserError(f"{name} needs its weights: give the option 'checkpoint', or 'random_weights: true' for none")
+    return None if random_weights else checkpoint
+
+
+class Stem(nn.Sequential):
+    def __init__(self, activation: Activation) -> None:
+        convolution = nn.Conv3d(1, 64, (2 * REACH + 1, 7, 7), (1, 2, 2), (REACH, 3, 3), bias=False)
+        super().__init__(convolution, nn.BatchNorm2d(64), activation(64))
+
+    def forward(self, video: Frames, alone: bool = False) -> Tensor:
+        """(batch, time, height, width) -> (real frames, 64, height / 4, width / 4). `alone` hides a frame's neighbours.
+
+        The 3-D convolution is a 2-D one whose channels are the neighbours, so it runs on real frames only.
+        """
+        kernel, (_, norm, activation) = self.get_parameter("0.weight"), self
+        if alone:
+            pictures, weight = video.values[video.mask][:, None], kernel[:, :, REACH]
+        else:
+            padded = F.pad(video.values * video.mask[..., None, None], (0, 0, 0, 0, REACH, REACH))
+            pictures, weight = padded.unfold(1, 2 * REACH + 1, 1)[video.mask].movedim(3, 1), kernel[:, 0]
+        x = F.conv2d(pictures.contiguous(memory_format=torch.channels_last), weight, stride=2, padding=3)
+        return F.max_pool2d(activation(norm(x)), 3, stride=2, padding=1)
+
+
+class Block(nn.Module):
+    def __init__(self, before: int, after: int, activation: Activation) -> None:
+        super().__init__()
+        stride = after // before
+        self.conv1, self.bn1 = nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after)
+        self.conv2, self.bn2 = nn.Conv2d(after, after, 3, 1, 1, bias=False), nn.BatchNorm2d(after)
+        self.relu1, self.relu2 = activation(after), activation(after)
+        self.downsample = nn.Sequential()
+        if stride > 1:
+            self.downsample = nn.Sequential(nn.Conv2d(before, after, 1, stride, bias=False), nn.BatchNorm2d(after))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.relu2(self.bn2(self.conv2(self.relu1(self.bn1(self.conv1(x))))) + self.downsample(x))
+
+
+class Trunk(nn.Sequential):
+    """(frames, 64, size, size) -> (frames, 512, size / 8, size / 8)"""
+
+    def __init__(self, activation: Activation) -> None:
+        super().__init__()
+        for number, (before, after) in enumerate([(64, 64), (64, 128), (128, 256), (256, 512)], 1):
+            blocks = nn.Sequential(Block(before, after, activation), Block(after, after, activation))
+            self.add_module(f"layer{number}", blocks)

@@ -1,0 +1,96 @@
+"""What the stages asked for will need, checked at the start so that a run cannot fail hours later for want of it."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from givekws.aligners import aligners
+from givekws.config import ENCODER_KEYS
+from givekws.data.clip import Clip, is_command
+from givekws.data.datadir import DataDir
+from givekws.data.media import SAMPLE_RATE, read_media
+from givekws.encoders import ENCODERS
+from givekws.encoders.folder import describe_encoder, require_weights
+from givekws.errors import UserError
+from givekws.files import read_text
+from givekws.model.network import Network
+from givekws.stages.encoders import make_encoder
+from givekws.stages.experiment import Experiment
+from givekws.stages.plan import ENCODER_MARK, Plan
+from givekws.training.transfer import freeze
+
+UNITS_A_SECOND = 13  # in ordinary speech
+SAMPLED_CLIPS = 20
+
+
+class _Ready(NamedTuple):
+    dim: int  # 0 if only fitting will tell
+    rate: float
+    written: int  # bytes of its features in the dump
+
+
+def check(experiment: Experiment, sets: Mapping[str, DataDir]) -> None:
+    stages, config, plan = experiment.stages, experiment.config, Plan(experiment)
+    if not experiment.trains:
+        sets = {name: data for name, data in sets.items() if name != "train"}
+    if 3 in stages:
+        encoders = {stream: _ready(plan, stream) for stream in config.streams}
+        _check_disk(plan, sets, encoders)
+        dims, rates = {s: e.dim for s, e in encoders.items()}, {s: e.rate for s, e in encoders.items()}
+        if 4 in stages and experiment.trains and all(dims.values()):
+            freeze(Network(config, dims, rates), config.training.freeze)  # refuses options that do not fit together
+    if 2 in stages and (train := sets.get("train")):
+        timed = train.phones.keys() | train.textgrids.keys()
+        if any(clip.id not in timed and clip.recording not in timed for clip in train.having("audio")):
+            aligners.build(config.choice("aligner")).check()
+
+
+def _ready(plan: Plan, stream: str) -> _Ready:
+    """Fetch an encoder's weights."""
+    if not plan.experiment.source:
+        choice = plan.config.choice(ENCODER_KEYS[stream])
+        encoder = ENCODERS[stream].build(choice)
+        if encoder.needs_fit:  # it may not exist yet, so any dump by its name is taken to be its own
+            encoder.load_pretrained()
+            return _Ready(getattr(encoder, "output_dim", 0), encoder.rate, _written(plan, f"{choice.name} "))
+    require_weights(folder := make_encoder(plan, stream))
+    facts = describe_encoder(folder)
+    return _Ready(facts["output_dim"], facts["rate"], _written(plan, f"{facts['name']} {facts['fingerprint']}"))
+
+
+def _written(plan: Plan, encoder: str) -> int:
+    marks = [mark for mark in plan.work.path.glob(f"dump/*/{ENCODER_MARK}") if read_text(mark).startswith(encoder)]
+    return sum(mark.with_name("feats.ark").stat().st_size for mark in marks)
+
+
+def _check_disk(plan: Plan, sets: Mapping[str, DataDir], encoders: Mapping[str, _Ready]) -> None:
+    noise, seconds = plan.config.noise, dict.fromkeys(encoders, 0.0)
+    for name, data in sets.items():
+        clips = data.having("audio")
+        sample = clips[:: len(clips) // SAMPLED_CLIPS + 1]
+        mean = float(np.mean([len(samples) for samples in read_media("audio", sample)] or [0])) / SAMPLE_RATE
+        copies = 0 if data.as_is else noise.copies * bool(noise.share) if name == "train" else len(noise.eval_snrs)
+        for stream in seconds:
+            seconds[stream] += mean * _distinct(data.having(stream))
+        seconds["audio"] += mean * copies * _distinct(data.having("audio", data.trials.query if data.trials else None))
+    missing = [max(0, 2 * e.dim * (e.rate or UNITS_A_SECOND) * seconds[s] - e.written) for s, e in encoders.items()]
+    needed = 1.25 * sum(missing)  # an ark stands beside its shards while they are joined
+    plan.work.path.mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(dump if (dump := plan.work.path / "dump").exists() else plan.work.path).free
+    if needed > free:
+        raise UserError(
+            f"the features need about {needed / 1e9:.3g} GB in {dump}, and {free / 1e9:.3g} GB are free. "
+            "Make room, choose another --work-dir, or lower noise.copies."
+        )
+
+
+def _distinct(clips: Iterable[Clip]) -> int:
+    """About how many will be left when equal clips are merged, judged without reading them."""
+
+    def size(source: str | None) -> object:
+        return source if source is None or is_command(source) else Path(source).stat().st_size
+
+    return len({(clip.text, clip.start, clip.end, size(clip.audio), size(clip.video)) for clip in clips})

@@ -1,0 +1,75 @@
+"""The real Montreal Forced Aligner, and the Kaldi programs that come with it."""
+
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from givekws.aligners import mfa
+from givekws.data.alignments import by_utterance, read_ctm
+from givekws.data.arks import read_matrices
+from givekws.data.datadir import DataDir
+from givekws.encoders.g2p import G2p
+from givekws.errors import UserError
+
+pytestmark = pytest.mark.usefixtures("shared")  # so that the plain test command does not install MFA
+
+
+def align(clips, workspace, **options):
+    encoder, aligner = G2p(), mfa.Mfa(**options)
+    encoder.load_pretrained()
+    aligner.workspace = workspace
+    words = {clip.id: encoder.words(clip.text) for clip in clips}
+    lexicon = {word: encoder.units(word) for spoken in words.values() for word in spoken}
+    return aligner.align(clips, words, lexicon)
+
+
+@pytest.fixture(scope="module")
+def clips(shared):
+    return DataDir.read(shared / "data/grid_qeks/dev").having("audio")
+
+
+@pytest.fixture(scope="module")
+def first_run(clips, tmp_path_factory):
+    workspace = tmp_path_factory.mktemp("mfa") / "a workspace"
+    hopeless = replace(clips[0], id="hopeless", text="far too many words for this " * 5, end=clips[0].start + 0.02)
+    return align([*clips, hopeless], workspace), workspace / "model.zip"
+
+
+def test_a_model_trained_on_the_corpus_finds_the_words_and_lists_what_it_loses(first_run, clips, shared):
+    aligned, truth = first_run[0], by_utterance(read_ctm(shared / "data/grid_qeks/words.ctm", []), clips)
+    assert (list(aligned.failed), len(aligned.phones)) == (["hopeless"], len(clips))
+    assert np.median([abs(words[1].start - truth[name][1].start) for name, words in aligned.words.items()]) <= 0.04
+
+
+def test_two_runs_at_once_with_a_model_by_path_and_by_name(first_run, clips, tmp_path, monkeypatch):
+    (models := tmp_path / "root/pretrained_models/acoustic").mkdir(parents=True)
+    (models / "mine.zip").write_bytes(first_run[1].read_bytes())
+    monkeypatch.setenv("MFA_ROOT_DIR", str(tmp_path / "root"))
+    short = replace(clips[0], id="short", text="a", end=clips[0].start + 0.03)
+    with ThreadPoolExecutor() as pool:
+        by_path = pool.submit(align, [*clips[:12], short], tmp_path / "a", model=str(first_run[1]), beam=1)
+        by_name = pool.submit(align, clips[12:15], tmp_path / "b", model="mine")
+    assert list(by_path.result().phones.keys() ^ {clip.id for clip in clips[:12]}) == ["short"]
+    assert list(by_name.result().phones) == [clip.id for clip in clips[12:15]]
+
+
+def test_a_failure_names_its_log(clips, tmp_path):
+    (tmp_path / "junk.zip").write_text("junk")
+    with pytest.raises(UserError, match=r"mfa align failed .*beam100\.log"):
+        align(clips[:2], tmp_path / "a", model=str(tmp_path / "junk.zip"))
+
+
+@pytest.mark.parametrize(("form", "tolerance"), [("ark", 1e-5), ("ark,t", 1e-4), ("compressed", 0.3)])
+def test_kaldi_reads_our_dumps_and_we_read_its_output(model, tmp_path, form, tolerance):
+    (scp,) = model.parents[2].glob("dump/dev-video-*/feats.scp")
+    options = ["--compress=true"] if form == "compressed" else []
+    written = f"{'ark' if options else form},scp:{tmp_path}/a.ark,{tmp_path}/a.scp"
+    subprocess.run([mfa._program().with_name("copy-feats"), *options, f"scp:{scp}", written], check=True)
+    ours = dict(read_matrices(f"scp:{scp}"))
+    for specifier in (f"ark:{tmp_path}/a.ark", f"scp:{tmp_path}/a.scp"):
+        theirs = dict(read_matrices(specifier))
+        assert list(theirs) == list(ours)
+        np.testing.assert_allclose(*(np.concatenate([*t.values()]) for t in (theirs, ours)), atol=tolerance, rtol=0)
