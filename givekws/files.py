@@ -18,7 +18,7 @@ from givekws.errors import UserError
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary file that takes the place of `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists() and not path.is_file():  # /dev/stdout or a named pipe
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout, or a named pipe
         yield path
         return
     temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")

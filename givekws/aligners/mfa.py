@@ -19,13 +19,12 @@ from givekws.data.alignments import Interval, plain_phone, read_textgrid
 from givekws.data.clip import Clip
 from givekws.data.media import SAMPLE_RATE, read_media, write_audio
 from givekws.errors import UserError
-from givekws.files import write_lines, write_yaml
+from givekws.files import link_or_copy, write_lines, write_yaml
 
 log = logging.getLogger(__name__)
 TOOLS = Path(__file__).parents[2] / "tools"
 MARGIN = 0.15  # seconds of near silence around each clip: MFA drops very short files, and must hear some silence
 MIN_SPEAKER_CLIPS = 10  # with fewer, a speaker's mean spectrum would be that of the words
-PARALLEL_FROM = 3000  # clips; with processes, MFA waits a second after each of its hundred or so steps
 AS_LETTERS = str.maketrans(string.digits, string.ascii_lowercase[:10])
 
 
@@ -106,12 +105,11 @@ class Mfa(Aligner):
         for stem in files:
             (folder := corpus / stem.parent.name).mkdir(parents=True, exist_ok=True)
             for suffix in (".wav", ".lab"):
-                (folder / stem.name).with_suffix(suffix).hardlink_to(stem.with_suffix(suffix))
+                link_or_copy(stem.with_suffix(suffix), folder / f"{stem.name}{suffix}")
         words = [program, command, corpus, self.workspace / "lexicon.txt", *arguments, "--no_use_postgres"]
-        if len(files) < PARALLEL_FROM or self.jobs == 1:
-            words += ["--no_use_mp", "--num_jobs", 1]
-        else:  # MFA shares work out by speaker, unless it is told that there is only one
-            words += ["--num_jobs", self.jobs, *["--single_speaker"] * (len({stem.parent for stem in files}) == 1)]
+        words += ["--num_jobs", min(self.jobs, len(files))]
+        if len({stem.parent for stem in files}) == 1:
+            words.append("--single_speaker")  # otherwise MFA shares the work out by speaker
         write_lines(logfile, [" ".join(map(str, words))])
         environment = _environment(program) | {"MFA_ROOT_DIR": str(self.workspace / f"{name}_state")}
         with logfile.open("a") as output:

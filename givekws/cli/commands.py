@@ -135,7 +135,7 @@ def plugins(args: Namespace) -> None:
     """List every plugin, with its options."""
     from givekws.corpora import corpora
     from givekws.objectives import objectives
-    from givekws.stages.experiment import REGISTRIES
+    from givekws.stages.choices import REGISTRIES
 
     for key, registry in {"corpus": corpora, **REGISTRIES, "objectives": objectives}.items():
         print(f"{key}:")

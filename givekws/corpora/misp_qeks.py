@@ -115,7 +115,9 @@ def _read_label(path: Path, problems: list[str]) -> tuple[tuple[str | None, str 
 
 
 def _read_keywords(path: Path, problems: list[str]) -> dict[str, str]:
-    reader = csv.reader(io.StringIO(read_text(path)), skipinitialspace=True)
+    content = read_text(path)
+    delimiter = max(",;\t", key=content.lstrip().partition("\n")[0].count)  # spreadsheets save all three
+    reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
     rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
     header = [cell.lower() for cell in rows[0][1]] if rows else []
     if not {"id", "enroll_txt"} <= set(header):

@@ -12,9 +12,12 @@ from givekws.config import ENCODER_KEYS, Config, parse_config
 from givekws.encoders import ENCODERS
 from givekws.encoders.folder import WEIGHTS, save_encoder
 from givekws.errors import UserError
+from givekws.fusion import fusions
+from givekws.matchers import matchers
 from givekws.model.folder import build_network, save_model
 from givekws.model.network import Network
 from givekws.pickled import load_into, read_checkpoint
+from givekws.registry import Choice
 from givekws.weights import below
 
 INTEGER_SCALE = 32768.0
@@ -51,7 +54,8 @@ def official_config(lip_checkpoint: Path | None, clean_scale: float) -> Config:
         "visual_encoder": "cnn_resnet",
         "visual_encoder_conf": {"checkpoint": lip_checkpoint and str(lip_checkpoint), "mode": "as_extracted"},
         "fusion": "mask",
-        "matcher_conf": {"pool": "enroll"},
+        "fusion_conf": fusions.complete(Choice("mask", {})).options,
+        "matcher_conf": matchers.complete(Choice("xeq", {"pool": "enroll"})).options,
         "network": {
             "heads": ["t_a", "a_a", "ta_a", "ta_va", "tva_a", "tva_va"],
             "pad_to": {"text": 40, "video": 50, "audio": 100},

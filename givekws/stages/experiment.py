@@ -9,28 +9,16 @@ from typing import Any
 
 import torch
 
-from givekws.aligners import aligners
 from givekws.config import ENCODER_KEYS, PLUGIN_KEYS, Config, Layer, flatten, merge_layers, parse_overrides, read_layers
 from givekws.data.noise import NoiseBank
-from givekws.encoders import ENCODERS
 from givekws.errors import UserError
 from givekws.files import digest
-from givekws.fusion import fusions
-from givekws.matchers import matchers
 from givekws.model.folder import ARCHITECTURE, ModelFolder
-from givekws.model.heads import choose_heads
-from givekws.objectives import objectives
-from givekws.registry import Choice, Registry
 from givekws.runtime import Runtime
+from givekws.stages.choices import complete
 from givekws.stages.jobs import Jobs
-from givekws.stages.workdir import MINIATURE, WorkDir
+from givekws.stages.workdir import MINIATURE, Sources, WorkDir
 
-REGISTRIES: dict[str, Registry] = {
-    "aligner": aligners,
-    **{key: ENCODERS[stream] for stream, key in ENCODER_KEYS.items()},
-    "fusion": fusions,
-    "matcher": matchers,
-}
 ENCODER_SETTINGS = {f"{key}{suffix}" for key in ENCODER_KEYS.values() for suffix in ("", "_conf")}
 CORPUS = "$corpus"  # in a plugin's option: the corpus's folder
 DOWNLOAD = "download"
@@ -122,9 +110,9 @@ class Experiment:
     def jobs(self) -> Jobs:
         return Jobs(self.options.nj, self.options.plugin)
 
-    def given_noise(self) -> dict[str, str]:
-        given = {"noise": self.options.noise, "eval_noise": self.options.eval_noise}
-        return {key: str(folder.resolve()) for key, folder in given.items() if folder}
+    def with_given_noise(self, sources: Sources) -> Sources:
+        noise, eval_noise = (str(f.resolve()) if f else None for f in (self.options.noise, self.options.eval_noise))
+        return replace(sources, noise=noise or sources.noise, eval_noise=eval_noise or sources.eval_noise)
 
     def resume(self) -> None:
         """Go on with the prepared corpus, and remember any noise that was given."""
@@ -132,7 +120,7 @@ class Experiment:
         if prepared and corpus and corpus.resolve() != Path(prepared):
             raise UserError(f"{self.work.path} was prepared from {prepared}, not {corpus}. Run with --stage 1.")
         self.work.sets  # noqa: B018 (refuses a work directory that stage 1 has not finished)
-        self.work.remember(replace(self.work.sources, **self.given_noise()))  # type: ignore[arg-type]
+        self.work.remember(self.with_given_noise(self.work.sources))
 
     @functools.cached_property
     def command(self) -> str:
@@ -152,25 +140,6 @@ class Experiment:
         ]
         words = [str(word) for flag, value in arguments if value for word in (flag, value)]
         return shlex.join([f"{options.recipe.resolve()}/run.sh", *words])
-
-
-def complete(config: Config) -> Config:
-    """Check every plugin's name and options, and write out their defaults."""
-    if "video" not in config.streams:
-        fusions[config.fusion]
-        config = config.model_copy(update={"fusion": "none", "fusion_conf": {}})
-    keys = [key for key in REGISTRIES if key != "visual_encoder" or "video" in config.streams]
-    changes = {f"{key}_conf": REGISTRIES[key].complete(config.choice(key)).options for key in keys}
-    options = {
-        name: objectives.complete(Choice(name, config.objectives_conf.get(name, {}))).options
-        for name in [*config.objectives, *config.objectives_conf]
-    }
-    weights = {name: weight for name, weight in config.objectives.items() if weight}
-    if not weights:
-        raise UserError("every objective has the weight 0, so there is nothing to train")
-    choose_heads(config.streams, config.network.heads)
-    changes |= {"objectives": weights, "objectives_conf": {name: options[name] for name in weights}}
-    return config.model_copy(update=changes)
 
 
 def _expand(options: dict[str, Any], corpus: str) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import logging
 import shutil
-from dataclasses import replace
 from pathlib import Path
+
+from filelock import FileLock
 
 from givekws.corpora import Corpus, corpora
 from givekws.corpora.miniature import generate
@@ -16,6 +17,7 @@ from givekws.registry import Choice
 from givekws.stages import preflight
 from givekws.stages.dump import Dump
 from givekws.stages.experiment import DOWNLOAD, Experiment
+from givekws.stages.jobs import Jobs
 from givekws.stages.workdir import Sources, check_set
 from givekws.training.holdout import hold_out, with_drawn_trials
 
@@ -32,35 +34,40 @@ def run(experiment: Experiment) -> None:
     for name, data in sets.items():
         if name != "dev" or data.trials:
             check_set(name, data, f"the set '{name}' of {corpus}")
-    origins = {name: _origin(data) for name, data in sets.items()}
-    if "train" in sets and "dev" not in sets:
-        origins |= dict.fromkeys(["train", "dev"], digest(origins["train"], "split"))
-    names = sorted(origins, key=lambda name: (name != "train", not name.startswith("dev"), "seen" not in name, name))
-
     synthetic = (corpus / generate.MARKER).exists()
     if work.sources.synthetic and not synthetic:
         work.make_room_for_real_corpus()
     preflight.check(experiment, sets)
-    stale = _clear(work.path / "data", origins, corpus)
+
+    origins = {name: _origin(data) for name, data in sets.items()}
+    if "train" in sets and "dev" not in sets:
+        origins |= dict.fromkeys(["train", "dev"], digest(origins["train"], "split"))
+    names = sorted(origins, key=lambda name: (name != "train", not name.startswith("dev"), "seen" not in name, name))
     kept = work.sources if work.sources.corpus == str(corpus) else Sources()
     own_noise = reader.noise(corpus)
-    found = {"corpus": str(corpus), "corpus_noise": own_noise and str(own_noise), "synthetic": synthetic, "sets": names}
-    work.remember(replace(kept, **found, **experiment.given_noise()))  # type: ignore[arg-type]
-
-    with experiment.jobs() as jobs:
+    found = Sources(str(corpus), kept.noise, kept.eval_noise, str(own_noise) if own_noise else None, synthetic, names)
+    work.path.mkdir(parents=True, exist_ok=True)
+    with FileLock(work.path / ".data.lock"), experiment.jobs() as jobs:  # systems may start side by side
+        stale = _clear(work.path / "data", origins, corpus)
+        work.remember(experiment.with_given_noise(found))
         for name in (name for name in names if name in sets):
             parts = [name, "dev"] if name == "train" and "dev" not in sets else [name]
             if stale.isdisjoint(parts):
                 log.info(f"data/{name} is up to date")
-                continue
-            data = merge_equal_clips(sets[name], jobs.map).with_textgrids()
-            if name == "dev" and data.trials is None:
-                data = with_drawn_trials(data)
-            for part, content in zip(parts, hold_out(data) if len(parts) == 2 else [data], strict=True):
-                with replacing_folder(work.path / "data" / part) as folder:
-                    content.write(folder)
-                    write_lines(folder / ORIGIN, [part, origins[part]])
-                log.info(f"data/{part}: {content.describe()}{'' if part in sets else ', held out of train'}")
+            else:
+                _write(sets[name], {work.path / "data" / part: origins[part] for part in parts}, jobs)
+
+
+def _write(data: DataDir, origins: dict[Path, str], jobs: Jobs) -> None:
+    """Write a set to its folder or, given two, split it into `train` and `dev`."""
+    data, split = merge_equal_clips(data, jobs.map).with_textgrids(), len(origins) == 2
+    for (path, origin), part in zip(origins.items(), hold_out(data) if split else [data], strict=True):
+        if path.name == "dev" and part.trials is None:
+            part = with_drawn_trials(part)
+        with replacing_folder(path) as folder:
+            part.write(folder)
+            write_lines(folder / ORIGIN, [path.name, origin])
+        log.info(f"data/{path.name}: {part.describe()}" + ", held out of train" * (split and path.name == "dev"))
 
 
 def _corpus(experiment: Experiment, reader: Corpus) -> Path:

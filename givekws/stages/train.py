@@ -18,9 +18,10 @@ from givekws.model.folder import ModelFolder, build_network, is_model, save_mode
 from givekws.model.network import Network
 from givekws.objectives import objectives
 from givekws.scoring.metrics import evaluate
+from givekws.stages.choices import REGISTRIES
 from givekws.stages.decode import OpenSet
 from givekws.stages.encoders import read_phones
-from givekws.stages.experiment import REGISTRIES, UNTAGGED, Experiment
+from givekws.stages.experiment import UNTAGGED, Experiment
 from givekws.stages.plan import Plan
 from givekws.training.batches import Batches
 from givekws.training.loss import Loss

@@ -99,6 +99,12 @@ def test_decode_names_what_it_lacks(givekws, model, corpus, tmp_path):
     assert givekws("decode", model, corpus / "test", tmp_path, "--snr", 0).refused("--snr and --noise go together")
 
 
+def test_scores_are_written_through_a_link(givekws, model, corpus, tmp_path):
+    (tmp_path / "scores").symlink_to(tmp_path / "elsewhere")
+    givekws("decode", model, corpus / "dev", tmp_path)
+    assert len(logits(tmp_path / "elsewhere")) == 25
+
+
 def test_light_commands_do_not_load_torch(trained):
     trials, scores = trained / "data/dev/trials", trained / "exp/small/decode/dev/clean/scores"
     program = f"""

@@ -44,12 +44,13 @@ def test_hub_layout_merges_repeats_and_keeps_every_pair(tmp_path, corpus):
     assert not train.as_is
 
 
-def test_contest_layout_has_unlabelled_sets_that_are_noisy_already(tmp_path, corpus):
+@pytest.mark.parametrize("comma", ",;\t")
+def test_contest_layout_has_unlabelled_sets_that_are_noisy_already(tmp_path, corpus, comma):
     for name in ("train", "val/dev_seen", "val/dev_unseen"):
         lay_out(tmp_path / name, corpus)
     lay_out(tmp_path / "test/eval_seen_unlabeled", corpus, labelled=False, video="m4p")
-    rows = "".join(f'pair_{number:06d},"blue, too"\r\n' for number in PAIRS)
-    write(tmp_path / "test", **{"eval_seen_enroll_text.csv": f"\ufeffid,enroll_txt\r\n{rows}\r\n"})
+    rows = "".join(f'pair_{number:06d}{comma}"blue, too"\r\n' for number in PAIRS)
+    write(tmp_path / "test", **{"eval_seen_enroll_text.csv": f"\ufeffid{comma}enroll_txt\r\n{rows}\r\n"})
     noise = write(tmp_path / "辅助资源/noise/babble_noise").parent
     sets = MispQeks().read(tmp_path)
     assert list(sets) == ["train", "dev", "dev_blind", "eval_seen"]

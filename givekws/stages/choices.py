@@ -1,0 +1,37 @@
+"""A configuration's choice of plugins, checked against the registries."""
+
+from givekws.aligners import aligners
+from givekws.config import ENCODER_KEYS, Config
+from givekws.encoders import ENCODERS
+from givekws.errors import UserError
+from givekws.fusion import fusions
+from givekws.matchers import matchers
+from givekws.model.heads import choose_heads
+from givekws.objectives import objectives
+from givekws.registry import Choice, Registry
+
+REGISTRIES: dict[str, Registry] = {
+    "aligner": aligners,
+    **{key: ENCODERS[stream] for stream, key in ENCODER_KEYS.items()},
+    "fusion": fusions,
+    "matcher": matchers,
+}
+
+
+def complete(config: Config) -> Config:
+    """Check every plugin's name and options, and write out their defaults."""
+    if "video" not in config.streams:
+        fusions.complete(config.choice("fusion"))  # a mistake here is still a mistake
+        config = config.model_copy(update={"fusion": "none", "fusion_conf": {}})
+    keys = [key for key in REGISTRIES if key != "visual_encoder" or "video" in config.streams]
+    changes = {f"{key}_conf": REGISTRIES[key].complete(config.choice(key)).options for key in keys}
+    options = {
+        name: objectives.complete(Choice(name, config.objectives_conf.get(name, {}))).options
+        for name in [*config.objectives, *config.objectives_conf]
+    }
+    weights = {name: weight for name, weight in config.objectives.items() if weight}
+    if not weights:
+        raise UserError("every objective has the weight 0, so there is nothing to train")
+    choose_heads(config.streams, config.network.heads)
+    changes |= {"objectives": weights, "objectives_conf": {name: options[name] for name in weights}}
+    return config.model_copy(update=changes)
