@@ -5,6 +5,7 @@ import os
 import shutil
 import string
 import subprocess
+import zipfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ from givekws.data.alignments import Interval, plain_phone, read_textgrid
 from givekws.data.clip import Clip
 from givekws.data.media import SAMPLE_RATE, read_media, write_audio
 from givekws.errors import UserError
-from givekws.files import link_or_copy, write_lines, write_yaml
+from givekws.files import link_or_copy, parse_yaml, write_lines, write_yaml
 
 log = logging.getLogger(__name__)
 TOOLS = Path(__file__).parents[2] / "tools"
@@ -30,7 +31,7 @@ AS_LETTERS = str.maketrans(string.digits, string.ascii_lowercase[:10])
 
 @aligners.register("mfa")
 class Mfa(Aligner):
-    """`model` is a pretrained acoustic model's name or path, whose phones must be the text encoder's.
+    """`model` is a pretrained acoustic model's name or path, with the text encoder's phones, stressed or not.
 
     Without it, one is trained on at most `training_clips` clips. A clip that `beam` loses gets one ten times as wide.
     """
@@ -49,12 +50,15 @@ class Mfa(Aligner):
     def check(self) -> None:
         _program()
         if self.model:
-            _pretrained(self.model)
+            _phone_set(_pretrained(self.model))
 
     def align(self, clips: Sequence[Clip], words: Mapping[str, list[str]], lexicon: Mapping[str, list[str]]) -> Aligned:
         # MFA would split and normalise real words, and so lose them. It gets stand-ins of plain letters.
         names = {word: f"w{number}".translate(AS_LETTERS) for number, word in enumerate(lexicon)}
-        phones = {word: units if self.model else [*map(plain_phone, units)] for word, units in lexicon.items()}
+        known = _phone_set(_pretrained(self.model)) if self.model else set()
+        phones = {word: [u if u in known else plain_phone(u) for u in units] for word, units in lexicon.items()}
+        if known and (lacking := {phone for spoken in phones.values() for phone in spoken} - known):
+            raise UserError(f"the MFA model {self.model} lacks the text encoder's phones {' '.join(sorted(lacking))}")
         write_lines(self.workspace / "lexicon.txt", (f"{names[word]}\t{' '.join(phones[word])}" for word in lexicon))
         files, seconds = self._write_clips(clips, {c.id: " ".join(names[w] for w in words[c.id]) for c in clips})
         model = _pretrained(self.model) if self.model else self._train(list(files.values()))
@@ -139,6 +143,15 @@ def _program() -> Path:
 def _environment(program: Path) -> dict[str, str]:
     """MFA calls Kaldi's programs, which lie beside it."""
     return {**os.environ, "PATH": f"{program.resolve().parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def _phone_set(model: Path) -> set[str]:
+    try:
+        with zipfile.ZipFile(model) as archive:
+            meta = min((name for name in archive.namelist() if name.endswith(("meta.json", "meta.yaml"))), key=len)
+            return set(parse_yaml(archive.read(meta).decode(), model)["phones"])
+    except (zipfile.BadZipFile, ValueError, KeyError):
+        raise UserError(f"{model} is not the zip file of an MFA acoustic model") from None
 
 
 def _pretrained(model: str) -> Path:

@@ -6,23 +6,22 @@ from contextlib import ExitStack
 from givekws.data.noise import write_babble
 from givekws.encoders.extract import check_texts
 from givekws.encoders.folder import describe_encoder, load_text_encoder
-from givekws.errors import UserError
 from givekws.files import write_lines
 from givekws.stages.encoders import make_encoder
 from givekws.stages.experiment import Experiment
 from givekws.stages.extraction import Shard, join
 from givekws.stages.jobs import shards
 from givekws.stages.plan import ENCODER_MARK, Features, Plan
+from givekws.stages.preflight import require_streams
 
 log = logging.getLogger(__name__)
 
 
 def run(experiment: Experiment) -> None:
     plan = Plan(experiment)
+    if experiment.trains:
+        require_streams(plan.train, experiment.config.streams)
     for stream in experiment.config.streams:
-        if experiment.trains and not plan.train.having(stream):
-            advice = " Give --train-config text_audio.yaml." * (stream == "video")
-            raise UserError(f"no training clip has {stream}.{advice}")
         make_encoder(plan, stream)
     sets = {name: data for name, data in plan.work.sets.items() if experiment.trains or name != "train"}
     if plan.noise_folder(training=True) is None and not all(data.as_is for data in sets.values()):

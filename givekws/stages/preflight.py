@@ -37,7 +37,10 @@ def check(experiment: Experiment, sets: Mapping[str, DataDir]) -> None:
     if not experiment.trains:
         sets = {name: data for name, data in sets.items() if name != "train"}
     if 3 in stages:
-        encoders = {stream: _ready(plan, stream) for stream in config.streams}
+        if "train" in sets:
+            require_streams(sets["train"], config.streams)
+        used = [stream for stream in config.streams if any(data.having(stream) for data in sets.values())]
+        encoders = {stream: _ready(plan, stream) for stream in used}
         _check_disk(plan, sets, encoders)
         dims, rates = {s: e.dim for s, e in encoders.items()}, {s: e.rate for s, e in encoders.items()}
         if 4 in stages and experiment.trains and all(dims.values()):
@@ -46,6 +49,13 @@ def check(experiment: Experiment, sets: Mapping[str, DataDir]) -> None:
         timed = train.phones.keys() | train.textgrids.keys()
         if any(clip.id not in timed and clip.recording not in timed for clip in train.having("audio")):
             aligners.build(config.choice("aligner")).check()
+
+
+def require_streams(train: DataDir, streams: Iterable[str]) -> None:
+    for stream in streams:
+        if not train.having(stream):
+            advice = " Give --train-config text_audio.yaml." * (stream == "video")
+            raise UserError(f"no training clip has {stream}.{advice}")
 
 
 def _ready(plan: Plan, stream: str) -> _Ready:
@@ -67,7 +77,7 @@ def _written(plan: Plan, encoder: str) -> int:
 
 
 def _check_disk(plan: Plan, sets: Mapping[str, DataDir], encoders: Mapping[str, _Ready]) -> None:
-    noise, seconds = plan.config.noise, dict.fromkeys(encoders, 0.0)
+    noise, seconds = plan.config.noise, dict.fromkeys(plan.config.streams, 0.0)
     for name, data in sets.items():
         clips = data.having("audio")
         sample = clips[:: len(clips) // SAMPLED_CLIPS + 1]

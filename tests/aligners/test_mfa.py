@@ -1,6 +1,8 @@
 """The real Montreal Forced Aligner, and the Kaldi programs that come with it."""
 
+import json
 import subprocess
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -56,10 +58,19 @@ def test_two_runs_at_once_with_a_model_by_path_and_by_name(first_run, clips, tmp
     assert list(by_name.result().phones) == [clip.id for clip in clips[12:15]]
 
 
-def test_a_failure_names_its_log(clips, tmp_path):
-    (tmp_path / "junk.zip").write_text("junk")
-    with pytest.raises(UserError, match=r"mfa align failed .*beam100\.log"):
-        align(clips[:2], tmp_path / "a", model=str(tmp_path / "junk.zip"))
+@pytest.mark.parametrize(
+    ("meta", "message"),
+    [
+        ({}, "is not the zip file of an MFA acoustic model"),
+        ({"phones": ["b", "l", "u"]}, "lacks the text encoder's phones B IH L N UW"),
+        ({"phones": ["B", "IH", "L", "N", "UW"]}, r"mfa align failed .*beam100\.log"),
+    ],
+)
+def test_a_model_that_cannot_serve_is_named(clips, tmp_path, meta, message):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        archive.writestr("model/meta.json", json.dumps(meta))
+    with pytest.raises(UserError, match=message):
+        align(clips[:1], tmp_path / "a", model=str(tmp_path / "model.zip"))
 
 
 @pytest.mark.parametrize(("form", "tolerance"), [("ark", 1e-5), ("ark,t", 1e-4), ("compressed", 0.3)])

@@ -90,3 +90,11 @@ def test_disk_space_is_checked_for_what_is_still_to_be_dumped(stages, finished, 
         monkeypatch.setattr(shutil, "disk_usage", lambda _, free=free: SimpleNamespace(free=free))
         result = stages(1, 3, "--corpus", corpus, "--work-dir", work)
         assert (result.refused("GB are free"), result.status) == (refused, refused)
+
+
+def test_a_corpus_without_video_is_pointed_to_the_system_without(stages, work, own_corpus):
+    for table in own_corpus.glob("*/video.scp"):
+        table.unlink()
+    assert stages(1, 6, "--corpus", own_corpus).refused("no training clip has video", "text_audio.yaml")
+    assert not (work / "data").exists()
+    assert stages(1, 6, "--corpus", own_corpus, "--set", "visual_encoder=none").status == 0
