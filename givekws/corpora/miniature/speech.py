@@ -81,4 +81,5 @@ def _library() -> tuple[ctypes.CDLL, int]:
     )
     if rate <= 0:
         raise UserError(f"espeak-ng did not start from {espeakng_loader.get_data_path()}")
+    library.espeak_ng_SetRandSeed(ctypes.c_long(1))  # its own seed is the time
     return library, rate
