@@ -55,13 +55,14 @@ class Mfa(Aligner):
     def align(self, clips: Sequence[Clip], words: Mapping[str, list[str]], lexicon: Mapping[str, list[str]]) -> Aligned:
         # MFA would split and normalise real words, and so lose them. It gets stand-ins of plain letters.
         names = {word: f"w{number}".translate(AS_LETTERS) for number, word in enumerate(lexicon)}
-        known = _phone_set(_pretrained(self.model)) if self.model else set()
+        pretrained = _pretrained(self.model) if self.model else None
+        known = _phone_set(pretrained) if pretrained else set()
         phones = {word: [u if u in known else plain_phone(u) for u in units] for word, units in lexicon.items()}
         if known and (lacking := {phone for spoken in phones.values() for phone in spoken} - known):
             raise UserError(f"the MFA model {self.model} lacks the text encoder's phones {' '.join(sorted(lacking))}")
         write_lines(self.workspace / "lexicon.txt", (f"{names[word]}\t{' '.join(phones[word])}" for word in lexicon))
         files, seconds = self._write_clips(clips, {c.id: " ".join(names[w] for w in words[c.id]) for c in clips})
-        model = _pretrained(self.model) if self.model else self._train(list(files.values()))
+        model = pretrained or self._train(list(files.values()))
 
         aligned = Aligned(failed=dict.fromkeys(files, "MFA found no path through its words"))
         for beam in (self.beam, 10 * self.beam):
@@ -93,9 +94,8 @@ class Mfa(Aligner):
     def _train(self, files: list[Path]) -> Path:
         model, config = self.workspace / "model.zip", self.workspace / "training.yaml"
         rounds: list[dict[str, dict[str, int]]] = [{"monophone": {"subset": 0}}]
-        rounds += [{"triphone": {"subset": 0, "num_leaves": 2000, "max_gaussians": 10_000}}] * (
-            self.context == "triphone"
-        )
+        if self.context == "triphone":
+            rounds.append({"triphone": {"subset": 0, "num_leaves": 2000, "max_gaussians": 10_000}})
         write_yaml(config, {"beam": self.beam, "retry_beam": 4 * self.beam, "training": rounds})
         chosen = [files[i] for i in np.random.default_rng(0).permutation(len(files))[: self.training_clips]]
         log.info(f"mfa: training a {self.context} model on {len(chosen):,} clips")

@@ -3,6 +3,7 @@
 import functools
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 
 from givekws.config import ENCODER_KEYS, PLUGIN_KEYS, Config, Layer, flatten, merge_layers, parse_overrides, read_layers
+from givekws.data.datadir import DataDir
 from givekws.data.noise import NoiseBank
 from givekws.errors import UserError
 from givekws.files import digest
@@ -106,6 +108,10 @@ class Experiment:
         path = self.source.path
         name = path.parent.name if path.name == "model" else path.name
         return f"{self.config_file.stem}_from_{name}" if self.trains else f"scores_of_{name}"
+
+    def sets_used(self, sets: Mapping[str, DataDir]) -> dict[str, DataDir]:
+        """All of them, but for `train` when a model is only scored."""
+        return {name: data for name, data in sets.items() if self.trains or name != "train"}
 
     def jobs(self) -> Jobs:
         return Jobs(self.options.nj, self.options.plugin)

@@ -23,7 +23,7 @@ def run(experiment: Experiment) -> None:
         require_streams(plan.train, experiment.config.streams)
     for stream in experiment.config.streams:
         make_encoder(plan, stream)
-    sets = {name: data for name, data in plan.work.sets.items() if experiment.trains or name != "train"}
+    sets = experiment.sets_used(plan.work.sets)
     if plan.noise_folder(training=True) is None and not all(data.as_is for data in sets.values()):
         _make_babble(plan)
     wanted = {

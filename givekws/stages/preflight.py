@@ -34,8 +34,7 @@ class _Ready(NamedTuple):
 
 def check(experiment: Experiment, sets: Mapping[str, DataDir]) -> None:
     stages, config, plan = experiment.stages, experiment.config, Plan(experiment)
-    if not experiment.trains:
-        sets = {name: data for name, data in sets.items() if name != "train"}
+    sets = experiment.sets_used(sets)
     if 3 in stages:
         if "train" in sets:
             require_streams(sets["train"], config.streams)
