@@ -65,6 +65,7 @@ class TrainingConfig(Section):
     keep: Literal["last", "best"] = "last"
     patience: PositiveInt | None = None
     checkpoint_seconds: NonNegativeFloat = 30.0
+    cuda_graphs: bool = False
 
 
 class Config(Section):

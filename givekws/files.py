@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,11 +51,16 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         shutil.copy(source, target)
 
 
-def read_text(path: Path) -> str:
+def read_lines(path: Path) -> Iterator[str]:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+        with path.open(encoding="utf-8-sig") as file:
+            yield from file
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_text(path: Path) -> str:
+    return "".join(read_lines(path))
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
@@ -109,14 +115,16 @@ def digest(*parts: Any) -> str:
 
 
 def file_digest(path: str | Path) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    content = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (for millions of small files, Path is slow)
+        while block := file.read(2**16):
+            content.update(block)
+    return content.hexdigest()[:32]
 
 
 def stamp(path: str | Path) -> str:
     """Changes when the file, or any file in the folder, does. Reads no content."""
-    path = Path(path)
-    if path.is_dir():
-        return digest([(file.relative_to(path), stamp(file)) for file in visible_files(path)])
-    status = path.stat()
+    status = os.stat(path)  # noqa: PTH116
+    if stat.S_ISDIR(status.st_mode):
+        return digest([(file.relative_to(path), stamp(file)) for file in visible_files(Path(path))])
     return f"{status.st_size}:{status.st_mtime_ns}"

@@ -46,10 +46,16 @@ class Frames:
         return Frames(self.values.to(device), self.mask.to(device), extras)
 
 
+def rounded(length: int) -> int:
+    """The length to pad a batch to. New shapes cost more than a little padding, so there are four in an octave."""
+    step = 2 ** max(1, (length - 1).bit_length() - 3)
+    return -(-length // step) * step
+
+
 def length_batches(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
     """Positions in `lengths`, longest first, in batches that hold at most `budget` frames once padded."""
     order, start = np.argsort(-lengths, kind="stable"), 0
     while start < len(order):
-        count = max(1, budget // lengths[order[start]])
+        count = max(1, budget // rounded(int(lengths[order[start]])))
         yield order[start : start + count]
         start += count

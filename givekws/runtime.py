@@ -1,21 +1,35 @@
 """Where the networks run, and at what precision."""
 
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from typing import TypeVar
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
 from givekws.errors import UserError
+
+T = TypeVar("T")
+R = TypeVar("R")
+M = TypeVar("M", bound=nn.Module)
+
+# A CPU compiles a bfloat16 kernel for each shape of product, and by default keeps too few for one epoch's batches.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """The precision `auto` trains in bfloat16 where the hardware has it, and gives features and scores in float32."""
+    """The precision `auto` is bfloat16 where the hardware has it. That is asked on use, so by the job that computes."""
 
     device: torch.device = torch.device("cpu")  # noqa: RUF009 (immutable)
     precision: str = "auto"
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
+        """A device of this machine."""
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         try:
@@ -25,14 +39,71 @@ class Runtime:
             raise UserError(f"cannot use the device '{device}': {reason}. Try --device cpu.") from None
         return cls(torch.device(device), precision)
 
-    def dtype(self, training: bool = False) -> torch.dtype:
-        fast = self.precision == "auto" and training and self._has_bfloat16()
-        return torch.bfloat16 if fast or self.precision == "bfloat16" else torch.float32
+    @property
+    def dtype(self) -> torch.dtype:
+        fast = self.precision == "bfloat16" or (self.precision == "auto" and self._has_bfloat16())
+        return torch.bfloat16 if fast else torch.float32
 
-    def autocast(self, training: bool = False) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype(training) == torch.bfloat16)
+    @property
+    def batch_factor(self) -> int:
+        """A GPU wants larger batches than fit in a CPU's cache."""
+        return 8 if self.device.type == "cuda" else 1
+
+    def autocast(self) -> torch.autocast:
+        return _autocast(self.device, self.dtype == torch.bfloat16)
+
+    def infer(self, module: M, function: Callable[[M, T], R], batches: Sequence[T]) -> list[R]:
+        """Call `function(module, batch)` for each batch, at this precision and without gradients.
+
+        Keywords make small tensors, so a CPU does best when its threads take a batch each instead of sharing one.
+        """
+        results: dict[int, R] = {}
+        waiting = list(enumerate(batches))
+        shared = iter(waiting)
+
+        def work(own: M) -> None:
+            with torch.no_grad(), self.autocast():  # one block, so that weights are cast once
+                for number, batch in shared:
+                    results[number] = function(own, batch)
+
+        threads = torch.get_num_threads()
+        if self.device.type != "cpu" or threads == 1 or len(batches) < 2 * threads:
+            work(module)
+        else:
+            pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+            try:
+                for worker in as_completed([pool.submit(work, _replica(module)) for _ in range(threads)]):
+                    worker.result()
+            finally:
+                waiting.clear()  # stops the others after an error
+                pool.shutdown()
+                torch.set_num_threads(threads)
+        return [results[number] for number in range(len(batches))]
 
     def _has_bfloat16(self) -> bool:
         if self.device.type == "cuda":
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    """A block that stays in float32."""
+    return _autocast(device, enabled=False)
+
+
+def send(array: np.ndarray, device: torch.device) -> Tensor:
+    """Copy to the device without waiting for it."""
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+def _autocast(device: torch.device, enabled: bool) -> torch.autocast:
+    return torch.autocast("cpu" if device.type == "meta" else device.type, torch.bfloat16, enabled)  # meta has none
+
+
+def _replica(module: M) -> M:
+    """With the same weights but attributes of its own, since a plugin may note things on itself as it runs."""
+    replica = object.__new__(type(module))
+    children = {name: None if child is None else _replica(child) for name, child in module._modules.items()}
+    vars(replica).update(vars(module), _modules=children, _buffers=dict(module._buffers))
+    return replica

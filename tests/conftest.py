@@ -3,19 +3,25 @@ import json
 import os
 import runpy
 import shutil
+import subprocess
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, write
+from helpers import ROOT, Letters, random_table, write
 
 from givekws.cli import main
 from givekws.cli.commands import STAGES
 from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.corpora.miniature.speech import speak
+from givekws.data.clip import Clip
+from givekws.data.datadir import DataDir
+from givekws.data.features import FeatureTable
 from givekws.data.media import write_audio, write_video
+from givekws.training.batches import Batches
+from givekws.training.units import UnitTable
 
 SMALL = """
 base: give.yaml
@@ -172,3 +178,32 @@ def published(shared, tmp_path_factory):
     torch.save({"model": weights("avhubert_base"), "cfg": cfg, "task_state": argparse.Namespace(a=1)}, files.avhubert)
     yield files
     shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    """The environment variable that names a running Slurm."""
+    if not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
+        pytest.skip("needs Slurm and munge: see tools/with_slurm.sh")
+    command = [ROOT / "tools/with_slurm.sh", "sh", "-c", "echo $SLURM_CONF; cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as cluster:
+        configuration = cluster.stdout.readline().strip()
+        assert configuration
+        yield {"SLURM_CONF": configuration}
+
+
+@pytest.fixture(scope="session")
+def pair_batches():
+    """An epoch of 400 drawn pairs over random features."""
+    rng = np.random.default_rng(0)
+    texts = {str(n): "".join(rng.choice(list("abc"), rng.integers(2, 6))) for n in range(100)}
+    data = DataDir({name: Clip(name, "r", "s", text=text) for name, text in texts.items()})
+    tables = {stream: random_table(texts, stream) for stream in ("audio", "video")}
+    tables["text"] = FeatureTable.from_matrices([(n, rng.normal(size=(len(t), 10))) for n, t in texts.items()], "text")
+
+    def epoch(config, needs, device):
+        training = config.training.model_copy(update={"pairs_per_epoch": 400})
+        config = config.model_copy(update={"training": training})
+        return Batches(config, data, UnitTable(texts, Letters(), ()), tables, [], needs).epoch(0, 0, device)
+
+    return epoch

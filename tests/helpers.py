@@ -15,12 +15,21 @@ import torch
 from givekws import Frames
 from givekws.config import Config, parse_config
 from givekws.data.features import FeatureTable
+from givekws.encoders import TextEncoder
 from givekws.model.network import Network
 from givekws.model.streams import Streams
 
 ROOT = Path(__file__).parent.parent
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+EXACT = ["--precision", "float32"]
 DIMS, RATES = {"text": 10, "audio": 12, "video": 8}, {"text": 0.0, "audio": 50.0, "video": 25.0}
+
+
+class Letters(TextEncoder):
+    inventory = ("a", "b", "c")
+
+    def units(self, word):
+        return list(word)
 
 
 def write(folder, **files):

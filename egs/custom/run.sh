@@ -4,4 +4,6 @@ set -euo pipefail
 recipe=$(dirname "$(readlink -f "$0")")
 # shellcheck source=tools/path.sh
 . "$recipe/path.sh"
+# shellcheck source=givekws/recipe/cmd.sh
+. "$recipe/cmd.sh"
 exec "$recipe/stages.sh" --recipe "$recipe" --layout custom --default-config give.yaml "$@"

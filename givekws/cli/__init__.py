@@ -7,14 +7,18 @@ from collections.abc import Sequence
 
 from givekws.cli.parser import build_parser
 from givekws.errors import UserError
+from givekws.process import tune_process
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args([_dashed(word) for word in (sys.argv[1:] if argv is None else argv)])
+    words = list(sys.argv[1:] if argv is None else argv)
+    launching = words[:1] in (["run-local"], ["run-slurm"])  # the words are another program's
+    arguments = build_parser().parse_args(words if launching else [_dashed(word) for word in words])
     terminal, logger = logging.StreamHandler(), logging.getLogger("givekws")
     terminal.setLevel(logging.INFO)
     logger.setLevel(logging.DEBUG)  # a log file gets every step
     logger.addHandler(terminal)
+    tune_process()
     try:
         if arguments.plugin:
             from givekws.registry import load_plugins

@@ -24,13 +24,12 @@ def validate(args: Namespace) -> None:
     """List every problem in a data directory."""
     from givekws.data.content import hash_media
     from givekws.data.datadir import DataDir
-    from givekws.stages.jobs import Jobs
+    from givekws.jobs.run import Jobs
 
     problems: list[str] = []
     data = DataDir.parse(args.data_dir, problems)
     if not args.no_media:
-        with Jobs(args.nj) as jobs:
-            hash_media(data, problems, jobs.map)
+        hash_media(data, problems, functools.partial(Jobs(args.nj).map, keep=None))
     problems = list(dict.fromkeys(problems))
     refuse(problems, shown=len(problems))
     print(f"{args.data_dir} is valid: {data.describe()}")
@@ -42,11 +41,11 @@ def compute_feats(args: Namespace) -> None:
     from givekws.data.arks import write_matrices
     from givekws.data.datadir import DataDir
     from givekws.encoders import ENCODERS
+    from givekws.jobs.run import Jobs
     from givekws.model.folder import ModelFolder, is_model
     from givekws.registry import Choice
     from givekws.runtime import Runtime
-    from givekws.stages.extraction import Shard
-    from givekws.stages.jobs import Jobs, shards
+    from givekws.stages.extraction import stream_features
 
     encoder: Path | Choice
     if is_model(Path(args.encoder)) or "/" in args.encoder:
@@ -65,10 +64,8 @@ def compute_feats(args: Namespace) -> None:
     clips = [clip for clip in data.clips.values() if clip.has(args.stream)]
     if not clips:
         raise UserError(f"no utterance in {args.data_dir} has {args.stream}")
-    with Jobs(args.nj, args.plugin) as jobs:
-        tasks = [Shard(encoder, args.stream, part, condition, runtime) for part in shards(clips)]
-        matrices = (entry for part in jobs.map(Shard.encode, tasks, args.stream) for entry in part)
-        write_matrices(args.wspecifier, matrices, args.compress)
+    matrices = stream_features(encoder, args.stream, clips, condition, runtime, Jobs(args.nj, args.plugin))
+    write_matrices(args.wspecifier, matrices, args.compress)
     lacking = len(data.clips) - len(clips)
     log.info(f"wrote {len(clips):,} matrices" + f"; {lacking:,} utterances have no {args.stream}" * bool(lacking))
 
@@ -148,7 +145,8 @@ def plugins(args: Namespace) -> None:
 def stage(args: Namespace) -> None:
     """Run one stage of a recipe, as its run.sh does."""
     from givekws.stages import preflight
-    from givekws.stages.experiment import Experiment, Options
+    from givekws.stages.experiment import Experiment
+    from givekws.stages.options import Options
 
     experiment = Experiment(Options(**{field.name: getattr(args, field.name) for field in fields(Options)}))
     if args.name != "prepare":
@@ -156,6 +154,32 @@ def stage(args: Namespace) -> None:
         if STAGES.index(args.name) + 1 in experiment.stages[:1]:
             preflight.check(experiment, experiment.work.sets)
     importlib.import_module(f"givekws.stages.{args.name}").run(experiment)
+
+
+def run_local(args: Namespace) -> None:
+    """Run numbered jobs on this machine, as Kaldi's run.pl does."""
+    from givekws.jobs import launch
+
+    launch.run_local(launch.Array.parse(args.words), args.max_jobs_run, args.num_threads)
+
+
+def run_slurm(args: Namespace) -> None:
+    """Run numbered jobs through Slurm, as Kaldi's slurm.pl does."""
+    from givekws.jobs import launch
+
+    given = {"gres": args.gpu and f"gpu:{args.gpu}", "mem": args.mem, "time": args.time, "partition": args.partition}
+    options = [f"--{name}={value}" for name, value in given.items() if value] + args.sbatch
+    launch.run_slurm(launch.Array.parse(args.words), args.max_jobs_run, args.num_threads, options)
+
+
+def job(args: Namespace) -> None:
+    """Run one job of a stage, as a launcher is told to."""
+    from urllib.parse import unquote
+
+    from givekws.jobs.run import GIVEKWS
+    from givekws.jobs.worker import work
+
+    work(Path(unquote(args.folder)), args.number, [*GIVEKWS, "job", args.folder, str(args.number)])
 
 
 def _condition(args: Namespace, config: "NoiseConfig") -> "Condition":

@@ -71,7 +71,26 @@ def build_parser() -> ArgumentParser:
 
     command(commands.plugins)
     _add_recipe(command(commands.stage))
+    _add_launcher(command(commands.run_local))
+    _add_launcher(command(commands.run_slurm))
+    sub = command(commands.job)
+    sub.add_argument("folder")
+    sub.add_argument("number", type=int)
     return parser
+
+
+def _add_launcher(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] [JOB=1:N] LOG COMMAND..."
+    parser.add_argument("--num-threads", metavar="N", type=_at_least(1), help="cores for each job")
+    parser.add_argument("--max-jobs-run", metavar="N", type=_at_least(1), help="the most jobs that run at once")
+    slurm = parser.add_argument_group("requests to Slurm, which a local run ignores")
+    slurm.add_argument("--gpu", metavar="N", type=_at_least(0), help="GPUs for each job")
+    slurm.add_argument("--mem", metavar="SIZE", help="memory for each job, such as 8G")
+    slurm.add_argument("--time", metavar="H:M:S", help="each job's time limit")
+    slurm.add_argument("--partition", metavar="NAME")
+    described = "any other option of sbatch, as in --sbatch=--account=speech"
+    slurm.add_argument("--sbatch", metavar="OPTION", action="append", default=[], help=described)
+    parser.add_argument("words", nargs=argparse.REMAINDER, help=SUPPRESS)
 
 
 def _add_recipe(parser: ArgumentParser) -> None:
@@ -96,7 +115,9 @@ def _add_recipe(parser: ArgumentParser) -> None:
     source.add_argument("--init-model", metavar="DIR", type=Path, help="train on from this model, with its encoders")
     parser.add_argument("--tag", metavar="NAME", help="the folder in exp/ (default: the configuration and overrides)")
     parser.add_argument("--overwrite", action="store_true", help="train anew, and replace the tag's model")
-    parser.add_argument("--ngpu", metavar="N", type=_at_least(0), help="0 or 1 (default: 1 if there is a GPU)")
+    parser.add_argument("--ngpu", metavar="N", type=_at_least(0), help="GPUs of each node (locally: 1 if there is one)")
+    parser.add_argument("--num-nodes", metavar="N", type=_at_least(1), default=1, help="nodes that train together")
+    parser.add_argument("--cmd", metavar="CMD", help="the launcher of all jobs, in place of those in cmd.sh")
     _add_jobs(parser, default=None)
     _add_runtime(parser)
 
@@ -108,7 +129,7 @@ def _add_plugin(parser: ArgumentParser, default: object) -> None:
 
 
 def _add_jobs(parser: ArgumentParser, default: int | None) -> None:
-    described = f"parallel jobs (default: {default or 'one a core, up to 16'})"
+    described = f"parallel jobs (default: {default or 'one a core, up to 16; 8 under a scheduler'})"
     parser.add_argument("--nj", metavar="N", type=_at_least(1), default=default, help=described)
 
 
@@ -119,7 +140,7 @@ def _add_noise(parser: ArgumentParser) -> None:
 
 def _add_runtime(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
-    described = "auto trains in bfloat16 where the hardware has it, and does all else in float32"
+    described = "auto is bfloat16 where the hardware has it; float32 is exact"
     parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto", help=described)
 
 

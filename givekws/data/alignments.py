@@ -1,17 +1,20 @@
 """Phone and word times, as CTM and TextGrid."""
 
+import functools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from givekws.data.clip import Clip
 from givekws.data.tables import read_rows
-from givekws.errors import UserError
+from givekws.errors import UserError, refuse
 from givekws.files import write_lines
 
 NOT_PHONES = {"", "sp", "spn", "sil", "noise", "nsn", "<eps>"}
+SHARED_INTERVALS = 2**19  # the millions of phones in a corpus of keywords have few distinct times
 
 
 class Interval(NamedTuple):
@@ -29,27 +32,46 @@ def plain_phone(phone: str) -> str:
 
 
 def read_ctm(path: Path, problems: list[str]) -> Alignment:
-    alignment: Alignment = {}
-    for number, fields in read_rows(path):
-        if fields[0].startswith(";;"):
+    alignment: Alignment = defaultdict(list)
+    parse = functools.lru_cache(SHARED_INTERVALS)(_parse_interval)
+    for number, (key, *rest) in read_rows(path, maxsplit=1):
+        if key.startswith(";;"):
             continue
         try:
-            key, _, start, duration, label = fields[:5]
-            interval = Interval(float(start), float(start) + float(duration), re.sub("_[BIES]$", "", label))
-            if not 0 <= interval.start <= interval.end < math.inf:
-                raise ValueError
+            interval = parse("".join(rest))
         except ValueError:
             problems.append(f"{path}:{number}: expected '<utterance> <channel> <start> <duration> <phone>'")
             continue
-        intervals = alignment.setdefault(key, [])
-        if interval.label.lower() not in NOT_PHONES:
+        intervals = alignment[key]
+        if interval:
             intervals.append(interval)
     return {key: sorted(intervals) for key, intervals in alignment.items()}
 
 
+def read_alignment(path: Path) -> Alignment:
+    problems: list[str] = []
+    alignment = read_ctm(path, problems)
+    refuse(problems)
+    return alignment
+
+
+def _parse_interval(fields: str) -> Interval | None:
+    _, start, duration, label = fields.split()[:4]
+    interval = Interval(float(start), float(start) + float(duration), re.sub("_[BIES]$", "", label))
+    if not 0 <= interval.start <= interval.end < math.inf:
+        raise ValueError
+    return None if interval.label.lower() in NOT_PHONES else interval
+
+
+def as_intervals(rows: Iterable[Iterable[Sequence[Any]]]) -> Iterator[list[Interval]]:
+    """Each clip's times, from plain data."""
+    shared = functools.lru_cache(SHARED_INTERVALS)(Interval)
+    return ([shared(*interval) for interval in row] for row in rows)
+
+
 def write_ctm(path: Path, alignment: Alignment) -> None:
-    rows = ((key, *interval) for key in sorted(alignment) for interval in alignment[key])
-    write_lines(path, (f"{key} 1 {start:.3f} {end - start:.3f} {label}" for key, start, end, label in rows))
+    fields = functools.lru_cache(SHARED_INTERVALS)(lambda start, end, label: f"1 {start:.3f} {end - start:.3f} {label}")
+    write_lines(path, (f"{key} {fields(*interval)}" for key in sorted(alignment) for interval in alignment[key]))
 
 
 def read_textgrid(path: Path) -> list[Interval]:

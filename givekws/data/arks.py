@@ -4,14 +4,15 @@ This is the only user of kaldiio. Its general loader would unpickle an entry, so
 """
 
 import io
+import os
 import re
 import struct
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from kaldiio import matio
@@ -20,9 +21,38 @@ from givekws.errors import UserError
 from givekws.files import replacing
 
 Matrices = Iterable[tuple[str, np.ndarray]]
+Index = list[tuple[str, int, int, int]]  # each matrix's key, offset, rows and columns
 TWO_BYTES = 3  # Kaldi's compression method: 16 bits a value, over each matrix's own range
 _FLAGS = {"t", "b", "f", "nf", "o", "no", "s", "ns", "cs", "ncs", "bg"}
 _LOCATION = re.compile(r"(.*?)(?::(\d+))?(?:\[(?:(\d+):(\d+)|:?)(?:,(?:(\d+):(\d+)|:))?\])?")
+# Kaldi's float32 and two-byte matrices, whose rows can be read in place: tag and header, by whether it is compressed.
+HEADERS = {
+    False: (b"\0BFM \4", np.dtype([("tag", "S6"), ("rows", "<i4"), ("size", "u1"), ("columns", "<i4")])),
+    True: (
+        b"\0BCM2 ",
+        np.dtype([("tag", "S6"), ("low", "<f4"), ("range", "<f4"), ("rows", "<i4"), ("columns", "<i4")]),
+    ),
+}
+MAX_ARKS = 1000  # that one table may hold open
+
+
+class Located(NamedTuple):
+    """Where matrices of one width and type lie."""
+
+    keys: Sequence[str]
+    files: Sequence[str]
+    offsets: Sequence[int]
+    frames: Sequence[int]
+    width: int
+    compressed: bool
+
+    @classmethod
+    def of(cls, name: str, files: Sequence[str], index: Index, compressed: bool) -> "Located":
+        keys, offsets, frames, widths = zip(*index, strict=True) if index else ((), (), (), (0,))
+        for key, width in zip(keys, widths, strict=False):
+            if width != widths[0]:
+                raise UserError(f"{name}: '{key}' is {width} wide, but '{keys[0]}' is {widths[0]} wide")
+        return cls(keys, files, offsets, frames, widths[0], compressed)
 
 
 def parse_specifier(specifier: str) -> tuple[dict[str, str], set[str]]:
@@ -45,6 +75,30 @@ def read_matrices(rspecifier: str) -> Iterator[tuple[str, np.ndarray]]:
     with _reading(files["ark"]) as file:
         while key := _read_key(file):
             yield key, _read_matrix(file, key, files["ark"])
+
+
+def locate_matrices(rspecifier: str, keys: Container[str]) -> Located | Matrices:
+    """Where these keys' matrices lie or, if they cannot be read in place, the matrices themselves."""
+    files, _ = parse_specifier(rspecifier)
+    if list(files) == ["scp"]:
+        entries = [entry for entry in read_scp(files["scp"]) if entry[0] in keys]
+        found, matrices = _scan_locations(entries), read_locations(entries)
+    else:
+        found = _scan_ark(files["ark"] if len(files) == 1 else "-")
+        matrices = (entry for entry in read_matrices(rspecifier) if entry[0] in keys)
+    arks, index, types = [], [], set()
+    for key, file, offset, kind in found:
+        if kind is None:
+            return matrices
+        if key in keys:
+            arks.append(file)
+            index.append((key, offset, *kind[0]))
+            types.add(kind[1])
+    return Located.of(rspecifier, arks, index, types.pop()) if len(types) == 1 else matrices
+
+
+def matrix_width(file: str, offset: int) -> int:
+    return next(read_locations([("first", f"{file}:{offset}")]))[1].shape[1]
 
 
 def read_scp(name: str) -> list[tuple[str, str]]:
@@ -76,30 +130,70 @@ def write_matrices(wspecifier: str, matrices: Matrices, compress: bool = False) 
     if "ark" not in files or ("scp" in files and (files["ark"] == "-" or files["ark"].startswith("|"))):
         raise UserError(f"'{wspecifier}': an scp points into an ark file. Write ark,scp:FILE.ark,FILE.scp.")
     with _writing(files["ark"]) as file:
-        offsets = write_ark(file, matrices, compress, text="t" in flags)
+        index = write_ark(file, matrices, compress, text="t" in flags)
     if "scp" in files:
-        write_scp(files["scp"], Path(files["ark"]), offsets)
+        ark = Path(files["ark"]).absolute()
+        with _writing(files["scp"]) as file:
+            file.writelines(f"{key} {ark}:{offset}\n".encode() for key, offset, *_ in sorted(index))
 
 
-def write_ark(file: IO[bytes], matrices: Matrices, compress: bool = False, text: bool = False) -> dict[str, int]:
-    """Write the matrices, and return the offset of each."""
-    offsets, size = {}, 0
+def write_ark(file: IO[bytes], matrices: Matrices, compress: bool = False, text: bool = False) -> Index:
+    index: Index = []
+    size = 0
     for key, matrix in matrices:
         size += file.write(f"{key} ".encode())
-        offsets[key] = size
+        index.append((key, size, len(matrix), matrix.shape[1]))
         entry = io.BytesIO()
         if text:
             matio.write_array_ascii(entry, matrix, digit=".9g")
         else:
             matio.write_array(entry, np.asarray(matrix, np.float32), compression_method=TWO_BYTES if compress else None)
         size += file.write(entry.getbuffer())
-    return offsets
+    return index
 
 
-def write_scp(name: str, ark: Path, offsets: dict[str, int]) -> None:
-    ark = ark.absolute()
-    with _writing(name) as file:
-        file.writelines(f"{key} {ark}:{offsets[key]}\n".encode() for key in sorted(offsets))
+_Kind = tuple[tuple[int, int], bool]  # a matrix's shape, and whether it is compressed
+_Found = tuple[str, str, int, _Kind | None]  # a key, its file and offset, and its kind if it can be read in place
+
+
+def _scan_ark(name: str) -> Iterator[_Found]:
+    if not _is_file(name):
+        yield "", name, 0, None
+        return
+    with Path(name).open("rb", buffering=0) as file:
+        offset, size = 0, file.seek(0, io.SEEK_END)
+        while offset < size:
+            key, _, rest = os.pread(file.fileno(), 512, offset).partition(b" ")
+            start, kind = offset + len(key) + 1, _kind(rest)
+            if kind:
+                (rows, columns), compressed = kind
+                offset = start + HEADERS[compressed][1].itemsize + rows * columns * (2 if compressed else 4)
+            yield key.strip().decode(errors="replace"), name, start, kind if offset <= size else None
+
+
+def _scan_locations(entries: Iterable[tuple[str, str]]) -> Iterator[_Found]:
+    opened: dict[str, IO[bytes]] = {}
+    with ExitStack() as stack:
+        for key, location in entries:
+            name, _, offset = location.rpartition(":")
+            if name not in opened and len(opened) < MAX_ARKS and _is_file(name):
+                opened[name] = stack.enter_context(Path(name).open("rb", buffering=0))
+            if name in opened and offset.isdecimal():
+                yield key, name, int(offset), _kind(os.pread(opened[name].fileno(), 32, int(offset)))
+            else:
+                yield key, name, 0, None
+
+
+def _is_file(name: str) -> bool:
+    return name != "-" and not name.endswith("|") and os.path.isfile(name)  # noqa: PTH113 (never raises)
+
+
+def _kind(start: bytes) -> _Kind | None:
+    for compressed, (tag, header) in HEADERS.items():
+        if start.startswith(tag) and len(start) >= header.itemsize:
+            rows, columns = struct.unpack_from("<8xii" if compressed else "<ixi", start, len(tag))
+            return ((rows, columns), compressed) if rows > 0 and columns > 0 else None
+    return None
 
 
 def _read_key(file: IO[bytes]) -> str:

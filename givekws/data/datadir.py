@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from givekws.data.alignments import Alignment, by_utterance, read_ctm, read_textgrid, write_ctm
+from givekws.data.alignments import Alignment, by_utterance, read_ctm, write_ctm
 from givekws.data.clip import MAX_SECONDS, MEDIA, Clip, anchor, is_command, source_stamp, source_words
 from givekws.data.tables import read_rows, read_table
 from givekws.data.trials import Trials
@@ -26,7 +26,7 @@ class DataDir:
     phones: Alignment = field(default_factory=dict)
     as_is: bool = False  # the queries are noisy already
     merged: dict[str, str] = field(default_factory=dict)  # a repeated clip's id -> the utterance that stands for it
-    textgrids: dict[str, Path] = field(default_factory=dict)  # by utterance or recording; see `with_textgrids`
+    textgrids: dict[str, Path] = field(default_factory=dict)  # by utterance or recording; read by stage 1
 
     @classmethod
     def read(cls, folder: Path) -> "DataDir":
@@ -87,14 +87,6 @@ class DataDir:
         phones = {name: self.phones[name] for name in clips if name in self.phones}
         merged = {old: new for old, new in self.merged.items() if new in clips}
         return replace(self, clips=clips, trials=trials, phones=phones, merged=merged)
-
-    def with_textgrids(self) -> "DataDir":
-        """Read the phone times that a corpus brings. This is slow, so it waits until equal clips are merged."""
-        files = {self.merged.get(key, key): file for key, file in sorted(self.textgrids.items(), reverse=True)}
-        clips = [clip for clip in self.clips.values() if clip.id not in self.phones]
-        keys = {clip.id if clip.id in files else clip.recording for clip in clips}
-        times = {key: read_textgrid(files[key]) for key in sorted(keys & files.keys())}
-        return replace(self, phones=by_utterance(times, clips) | self.phones, textgrids={})
 
     def having(self, stream: str, names: Iterable[str] | None = None) -> list[Clip]:
         """The clips, or the named ones, that have a stream. Those of one recording come together, to be read once."""

@@ -1,69 +1,67 @@
-"""Random access to an ark: the file is mapped, and a whole batch is gathered by one indexing operation."""
+"""Random access to arks. Matrices stay on disk, and each is read straight into its place in a batch."""
 
+import os
+import resource
 import tempfile
-from collections.abc import Container, Iterable, Iterator
+import weakref
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from givekws.data.arks import Matrices, read_matrices, read_scp, write_ark
+from givekws.data.arks import HEADERS, Index, Located, Matrices, locate_matrices, matrix_width, read_scp, write_ark
 from givekws.errors import UserError
+from givekws.files import link_or_copy, read_text, write_lines
 
-# The headers of Kaldi's float32 and two-byte matrices, whose rows can both be read in place.
-_PLAIN = np.dtype([("tag", "S6"), ("rows", "<i4"), ("size", "u1"), ("columns", "<i4")])
-_COMPRESSED = np.dtype([("tag", "S6"), ("low", "<f4"), ("range", "<f4"), ("rows", "<i4"), ("columns", "<i4")])
 ABSENT = -1
+FRAME_COUNTS = "utt2num_frames"  # in a dump, as in Kaldi; it spares reading every header
+OPEN_FILES = 10_000
 
 
 class FeatureTable:
-    """Matrices of one width, by row number. The row `ABSENT` stands for a clip that lacks the stream."""
+    """Matrices of one width and type, by row number. The row `ABSENT` stands for a clip that lacks the stream."""
 
-    def __init__(self, file: IO[bytes], offsets: dict[str, int], name: str, compressed: bool) -> None:
-        self.name = name
-        self._row = {key: row for row, key in enumerate(offsets)}
-        self._lengths = np.zeros(len(offsets) + 1, np.int64)  # the last one is that of ABSENT
-        self.width = 0
-        if not offsets:
-            return
-        header = _COMPRESSED if compressed else _PLAIN
-        self._type: np.dtype = np.dtype("<u2" if compressed else "<f4")
-        starts = np.fromiter(offsets.values(), np.int64)
-        try:
-            content = np.asarray(np.memmap(file, np.uint8, "r"))
-            headers = sliding_window_view(content, header.itemsize)[starts].view(header)[:, 0]
-            self._lengths[:-1], self.width = headers["rows"], int(headers["columns"][0])
-            self._starts, self._stride = starts + header.itemsize, self.width * self._type.itemsize
-            self._frames = sliding_window_view(content, self._stride)  # the frame that starts at each byte
-            ends = self._starts + self._lengths[:-1] * headers["columns"] * self._type.itemsize
-            if ends.max() > len(content) or not (headers["tag"] == (b"\0BCM2 " if compressed else b"\0BFM \4")).all():
-                raise ValueError
-        except (ValueError, IndexError):
-            raise UserError(f"{name} is cut short or damaged. Delete its folder to have it made again.") from None
-        if (other := np.flatnonzero(headers["columns"] != self.width)).size:
-            key, width = list(offsets)[other[0]], headers["columns"][other[0]]
-            raise UserError(f"{name}: '{key}' is {width} wide, but '{next(iter(offsets))}' is {self.width} wide")
-        self._scales = (headers["low"].copy(), headers["range"] / np.float32(65535)) if compressed else None
+    def __init__(self, name: str, located: Located) -> None:
+        self.name, self.width, self.compressed = name, located.width, located.compressed
+        self._row = {key: row for row, key in enumerate(located.keys)}
+        if len(self._row) < len(located.keys):
+            twice = next(key for row, key in enumerate(located.keys) if self._row[key] != row)
+            raise UserError(f"{name} holds '{twice}' twice")
+        self._offsets = np.array(located.offsets, np.int64)
+        self._lengths = np.array([*located.frames, 0], np.int64)  # the last one is that of ABSENT
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
+        opened = {file: os.open(file, os.O_RDONLY) for file in set(located.files)}
+        self._files = np.array([opened[file] for file in located.files], np.int32)
+        for descriptor in opened.values():
+            weakref.finalize(self, os.close, descriptor)
 
     @classmethod
     def from_dump(cls, folder: Path) -> "FeatureTable":
-        """Map `feats.ark` beside `feats.scp`, wherever the folder has moved."""
-        offsets = {key: int(place.rpartition(":")[2]) for key, place in read_scp(str(folder / "feats.scp"))}
-        with (folder / "feats.ark").open("rb") as file:
-            return cls(file, offsets, file.name, compressed=True)
+        """Open the arks beside `feats.scp`, wherever the folder has moved."""
+        keys, places = zip(*rows, strict=True) if (rows := read_scp(str(folder / "feats.scp"))) else ((), ())
+        arks = {ark.name: str(ark) for ark in folder.glob("*.ark")}
+        frames = [int(count) for count in read_text(folder / FRAME_COUNTS).split()[1::2]]
+        try:
+            files = [arks[place[place.rindex("/") + 1 : place.rindex(":")]] for place in places]
+        except KeyError as error:
+            raise UserError(f"{folder} has lost {error.args[0]}. Delete it to have it made again.") from None
+        offsets = [int(place.rpartition(":")[2]) for place in places]
+        width = matrix_width(files[0], offsets[0]) if keys else 0
+        return cls(str(folder), Located(keys, files, offsets, frames, width, compressed=True))
 
     @classmethod
     def from_matrices(cls, matrices: Matrices, name: str) -> "FeatureTable":
         """Copy matrices to a temporary file, so that they need not fit in memory."""
-        with tempfile.TemporaryFile() as file:
-            offsets = write_ark(file, _checked(matrices, name))
+        with tempfile.NamedTemporaryFile() as file:
+            index = write_ark(file, matrices)
             file.flush()
-            return cls(file, offsets, name, compressed=False)
+            return cls(name, Located.of(name, [file.name] * len(index), index, compressed=False))
 
     @classmethod
     def read(cls, rspecifier: str, keys: Container[str]) -> "FeatureTable":
-        return cls.from_matrices((entry for entry in read_matrices(rspecifier) if entry[0] in keys), rspecifier)
+        found = locate_matrices(rspecifier, keys)
+        return cls(rspecifier, found) if isinstance(found, Located) else cls.from_matrices(found, rspecifier)
 
     def __len__(self) -> int:
         return len(self._row)
@@ -74,26 +72,40 @@ class FeatureTable:
     def lengths(self, rows: np.ndarray) -> np.ndarray:
         return self._lengths[rows]
 
-    def fill(self, batch: np.ndarray, rows: np.ndarray) -> None:
-        """Copy the matrix `rows[i]` to the start of `batch[i]`, which is (time, width)."""
-        clip, frame = np.nonzero(np.arange(batch.shape[1]) < self._lengths[rows, None])
-        if not clip.size:
-            return
-        row = rows[clip]
-        values = self._frames[self._starts[row] + frame * self._stride].view(self._type)
-        if self._scales:
-            low, step = self._scales
-            values = values * step[row, None]
-            values += low[row, None]
-        batch[clip, frame] = values
+    def fill(self, batch: np.ndarray, scales: np.ndarray, rows: np.ndarray) -> None:
+        """Copy the matrix `rows[i]` to the start of `batch[i]`, which is (time, width), in its stored type.
+
+        A compressed value `v` stands for `low + step * v`, and `scales[i]` gets those two numbers.
+        """
+        clips = np.flatnonzero(rows != ABSENT)
+        rows, (tag, header) = rows[clips], HEADERS[self.compressed]
+        headers = np.zeros(len(rows), header)
+        sizes = self._lengths[rows].clip(max=batch.shape[1]) * batch.strides[1]
+        head, body, size = headers.view(np.uint8).data, batch.view(np.uint8).ravel().data, header.itemsize
+        reads = np.stack([self._files[rows], self._offsets[rows], clips * batch.strides[0], sizes], 1).tolist()
+        done = [
+            os.preadv(file, [head[n * size : (n + 1) * size], body[start : start + count]], offset)
+            for n, (file, offset, start, count) in enumerate(reads)
+        ]
+        whole = (done == size + sizes) & (headers["tag"] == tag) & (headers["rows"] == self._lengths[rows])
+        self._check(rows, whole & (headers["columns"] == self.width), "is cut short or damaged")
+        if self.compressed:
+            scales[clips] = np.stack([headers["low"], headers["range"] / np.float32(65535)], 1)
+        finite = np.isfinite(scales if self.compressed else batch.reshape(len(batch), -1)).all(1)
+        self._check(rows, finite[clips], "holds values that are not finite")
+
+    def _check(self, rows: np.ndarray, good: Sequence[bool] | np.ndarray, fault: str) -> None:
+        if not np.all(good):
+            raise UserError(f"{self.name}: '{list(self._row)[rows[np.argmin(good)]]}' {fault}")
 
 
-def _checked(matrices: Matrices, name: str) -> Iterator[tuple[str, np.ndarray]]:
-    seen = set()
-    for key, matrix in matrices:
-        if key in seen:
-            raise UserError(f"{name} holds '{key}' twice")
-        if not np.isfinite(matrix).all():
-            raise UserError(f"{name}: '{key}' holds values that are not finite")
-        seen.add(key)
-        yield key, matrix
+def write_dump(folder: Path, final: Path, arks: Mapping[Path, Index]) -> None:
+    """Link finished arks into `folder`, which is about to be renamed to `final`, and list their matrices."""
+    rows = []
+    for ark, index in arks.items():
+        link_or_copy(ark, folder / ark.name)
+        place = str(final.absolute() / ark.name)
+        rows += [(key, place, offset, frames) for key, offset, frames, _ in index]
+    rows.sort()
+    write_lines(folder / "feats.scp", (f"{key} {place}:{offset}" for key, place, offset, _ in rows))
+    write_lines(folder / FRAME_COUNTS, (f"{key} {frames}" for key, _, _, frames in rows))

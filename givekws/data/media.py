@@ -1,17 +1,20 @@
-"""Sound and mouth video, decoded to what the encoders take."""
+"""Sound and mouth video, decoded to what the encoders take.
 
+PyAV is imported on use, so that work on dumped features can do without it.
+"""
+
+import functools
 import io
 import itertools
 import math
 import subprocess
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 
 from givekws.data.clip import MAX_SECONDS, Clip, is_command
 from givekws.errors import UserError
@@ -29,9 +32,7 @@ class Sound:
     def __init__(self, source: str) -> None:
         self.source = source
         with _open(source, "audio") as (container, stream):
-            resampler = av.AudioResampler(format="fltp", rate=SAMPLE_RATE)
-            frames = itertools.chain(_decode(container, stream, source), [None])
-            parts = [part.to_ndarray().mean(0) for frame in frames for part in resampler.resample(frame)]
+            parts = list(_mono(_decode(container, stream, source), stream))
         if not parts:
             raise UserError(f"{source} holds no sound")
         self.samples = np.concatenate(parts)
@@ -50,8 +51,7 @@ class Picture:
 
     def __init__(self, source: str, start: float = 0.0, end: float = math.inf) -> None:
         self.source = source
-        self.frames: list[av.VideoFrame] = []
-        self.reformatter = VideoReformatter()
+        self.frames: list[Any] = []
         times: list[float] = []
         with _open(source, "video") as (container, stream):
             origin, period = stream.start_time or 0, 1 / float(stream.average_rate or FRAME_RATE)
@@ -77,7 +77,7 @@ class Picture:
         count = max(1, round((_end(clip, self.seconds, self.source) - clip.start) * FRAME_RATE + 1e-6))
         middles = clip.start + (np.arange(count) + 0.5) / FRAME_RATE
         shown = np.maximum(np.searchsorted(self.times, middles + 1e-6) - 1, 0)
-        return np.stack([self.reformatter.reformat(self.frames[i], format="rgb24").to_ndarray() for i in shown])
+        return np.stack([_convert(self.frames[i], "rgb24").to_ndarray() for i in shown])
 
 
 def stretches(stream: str, clips: Iterable[Clip]) -> Iterator[list[Clip]]:
@@ -103,6 +103,8 @@ def read_media(stream: str, clips: Iterable[Clip]) -> Iterator[np.ndarray]:
 
 def write_audio(path: Path, samples: np.ndarray) -> None:
     """Write samples in [-1, 1] as a 16-bit WAV file."""
+    import av
+
     frame = av.AudioFrame.from_ndarray(np.round(samples * 32767).astype(np.int16)[None], format="s16", layout="mono")
     frame.sample_rate = SAMPLE_RATE
     with av.open(str(path), "w") as container:
@@ -112,14 +114,40 @@ def write_audio(path: Path, samples: np.ndarray) -> None:
 
 def write_video(path: Path, frames: np.ndarray) -> None:
     """Write (frames, height, width, 3) RGB bytes as H.264 at 25 fps."""
+    import av
+
     with av.open(str(path), "w") as container:
         options = {"preset": "veryfast", "threads": "1"}
         stream = container.add_stream("libx264", FRAME_RATE, options, height=frames.shape[1], width=frames.shape[2])
-        reformatter = VideoReformatter()
         for pixels in frames:
-            frame = reformatter.reformat(av.VideoFrame.from_ndarray(pixels, format="rgb24"), format="yuv420p")
+            frame = _convert(av.VideoFrame.from_ndarray(pixels, format="rgb24"), "yuv420p")
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
+
+
+def _mono(frames: Iterator[Any], stream: Any) -> Iterator[np.ndarray]:
+    import av
+
+    codec = stream.codec_context
+    if (codec.name, codec.sample_rate, codec.channels) == ("pcm_s16le", SAMPLE_RATE, 1):
+        # The usual corpus file. Setting up a resampler would take longer than reading it.
+        return (np.frombuffer(frame.planes[0], np.int16, frame.samples) / np.float32(32768) for frame in frames)
+    resampler = av.AudioResampler(format="fltp", rate=SAMPLE_RATE)
+    return (
+        part.to_ndarray().mean(0) for frame in itertools.chain(frames, [None]) for part in resampler.resample(frame)
+    )
+
+
+def _convert(frame: Any, pixels: str) -> Any:
+    return _reformatter(threading.get_ident()).reformat(frame, format=pixels, threads=1)
+
+
+@functools.lru_cache(maxsize=64)
+def _reformatter(thread: int) -> Any:
+    """Setting one up takes as long as decoding a clip."""
+    from av.video.reformatter import VideoReformatter
+
+    return VideoReformatter()
 
 
 def _end(clip: Clip, seconds: float, source: str) -> float:
@@ -133,6 +161,8 @@ def _end(clip: Clip, seconds: float, source: str) -> float:
 
 @contextmanager
 def _open(source: str, kind: str) -> Iterator[tuple[Any, Any]]:
+    import av
+
     try:
         # One packet tells the codec. By default FFmpeg reads a short WAV file to its end to be sure.
         with av.open(

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from givekws.files import read_text
+from givekws.files import read_lines
 
 
 def read_rows(path: Path, maxsplit: int = -1) -> Iterator[tuple[int, list[str]]]:
     """Yield the number and the fields of each line that is not blank."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(read_lines(path), 1):
         if fields := line.strip().split(maxsplit=maxsplit):
             yield number, fields
 

@@ -1,25 +1,27 @@
 """Scores from features. Only the matchers depend on the pair, so all else runs once for each clip."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from givekws.data.features import ABSENT, FeatureTable
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
-from givekws.frames import Frames, length_batches
+from givekws.frames import Frames, length_batches, rounded
 from givekws.model.heads import head_branches, head_name
 from givekws.model.network import Network
 from givekws.model.streams import Streams
-from givekws.runtime import Runtime
+from givekws.runtime import Runtime, send
 
 Tables = Mapping[str, FeatureTable]  # by stream
 BATCH_FRAMES = 8000  # of all streams together
-CLIPS_HELD = 30_000  # embeddings in memory at a time: about 0.7 GB for keywords
+MATCHED_PAIRS, MATCHED_FRAMES = 256, 50_000  # the most in a batch
+CLIPS_HELD = 30_000  # embeddings in memory at a time: up to 0.7 GB for keywords
 
 
 @dataclass(frozen=True)
@@ -52,32 +54,37 @@ class _Clips:
         role = "enrolment" if side == "enroll" else side
         refuse([f"the {role} '{name}' is not in {where}" for name, n in numbers.items() if not self.streams[n]])
         lengths = {stream: table.lengths(self.rows[stream]) for stream, table in self.tables.items()}
-        self.size = np.sum(list(lengths.values()), axis=0)
-        self.cut = np.any([lengths[stream] > network.pad_to.get(stream, np.inf) for stream in lengths], axis=0)
+        self.lengths = {s: counts.clip(max=network.pad_to.get(s, counts.max())) for s, counts in lengths.items()}
+        self.size = np.sum(list(self.lengths.values()), axis=0)
+        self.cut = np.sum(list(lengths.values()), axis=0) > self.size
 
-    def embed(self, clips: np.ndarray, device: torch.device) -> None:
+    def embed(self, clips: np.ndarray, runtime: Runtime) -> None:
         """Keep these clips' embeddings, end to end, in place of those kept before."""
-        batches = [clips[rows] for rows in length_batches(self.size[clips], BATCH_FRAMES)]
-        clips = np.concatenate(batches)
-        parts: dict[str, list[Tensor]] = {stream: [] for stream in self.tables}
-        self.lengths = {stream: np.zeros(len(self.size), np.int64) for stream in self.tables}
-        for batch in batches:
-            selections = {stream: [(table, self.rows[stream][batch])] for stream, table in self.tables.items()}
-            streams = Streams.gather(selections, device, self.network.pad_to)
-            streams = self.network.fuse(streams) if self.side == "query" else streams
-            for stream, frames in self.network.embed(streams, self.side).shared.frames.items():
-                parts[stream].append(frames.values[frames.mask])
-                self.lengths[stream][batch] = frames.lengths.cpu().numpy()
-        self.packed = {stream: torch.cat(part) for stream, part in parts.items() if part}
-        self.starts = {stream: np.zeros_like(lengths) for stream, lengths in self.lengths.items()}
+        self.starts, self.packed = {}, {}
         for stream, lengths in self.lengths.items():
+            self.starts[stream] = np.zeros_like(lengths)
             self.starts[stream][clips] = lengths[clips].cumsum() - lengths[clips]
+            total = int(lengths[clips].sum()) + 1  # the last frame takes the padding
+            self.packed[stream] = torch.empty(total, self.network.dim, dtype=runtime.dtype, device=runtime.device)
+
+        def embed_batch(network: Network, batch: np.ndarray) -> None:
+            selections = {stream: [(table, self.rows[stream][batch])] for stream, table in self.tables.items()}
+            streams = Streams.gather(selections, runtime.device, network.pad_to)
+            streams = network.fuse(streams) if self.side == "query" else streams
+            for stream, frames in network.embed(streams, self.side).shared.frames.items():
+                steps, packed = np.arange(frames.mask.shape[1]), self.packed[stream]
+                real = steps < self.lengths[stream][batch, None]
+                index = np.where(real, self.starts[stream][batch, None] + steps, len(packed) - 1)
+                packed.index_copy_(0, send(index.ravel(), runtime.device), frames.values.flatten(0, 1).to(packed))
+
+        budget = BATCH_FRAMES * runtime.batch_factor
+        runtime.infer(self.network, embed_batch, [clips[rows] for rows in length_batches(self.size[clips], budget)])
 
     def frames(self, stream: str, clips: np.ndarray) -> Frames:
         lengths, packed = self.lengths[stream][clips], self.packed[stream]
-        index = self.starts[stream][clips, None] + np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
-        values = torch.nn.functional.embedding(torch.from_numpy(index).to(packed.device), packed)
-        return Frames.from_lengths(values, torch.from_numpy(lengths).to(packed.device))
+        steps = np.minimum(np.arange(rounded(int(lengths.max()))), lengths[:, None] - 1)
+        values = F.embedding(send(self.starts[stream][clips, None] + steps, packed.device), packed)
+        return Frames.from_lengths(values, send(lengths, packed.device))
 
 
 def score_trials(network: Network, trials: Trials, enroll: Tables, query: Tables, runtime: Runtime) -> Scored:
@@ -96,26 +103,46 @@ def score_trials(network: Network, trials: Trials, enroll: Tables, query: Tables
         )
     heads = np.array([named[kind] for kind in kinds])
 
-    logits, sizes = np.empty(len(pairs), np.float32), left.size[pairs[:, 0]] + right.size[pairs[:, 1]]
+    def match(network: Network, work: tuple[str, np.ndarray]) -> Tensor:
+        head, batch = work
+        enroll_streams, query_streams = map(set, zip(*head_branches(head), strict=True))
+        scores = network.match(
+            {stream: left.frames(stream, pairs[batch, 0]) for stream in enroll_streams},
+            {stream: right.frames(stream, pairs[batch, 1]) for stream in query_streams},
+        )
+        return scores[:, network.heads.names.index(head)]
+
+    logits = np.empty(len(pairs), np.float32)
     network.to(runtime.device).eval()
-    with torch.no_grad(), runtime.autocast():
-        for block in _blocks(np.arange(len(pairs)), pairs):
-            left.embed(np.unique(pairs[block, 0]), runtime.device)
-            right.embed(np.unique(pairs[block, 1]), runtime.device)
-            for head in np.unique(heads[block]).tolist():
-                enroll_streams, query_streams = map(set, zip(*head_branches(head), strict=True))
-                rows = block[heads[block] == head]
-                for batch in map(rows.take, length_batches(sizes[rows], BATCH_FRAMES)):
-                    scores = network.match(
-                        {stream: left.frames(stream, pairs[batch, 0]) for stream in enroll_streams},
-                        {stream: right.frames(stream, pairs[batch, 1]) for stream in query_streams},
-                    )
-                    logits[batch] = scores[:, network.heads.names.index(head)].cpu().numpy()
+    for block in _blocks(np.arange(len(pairs)), pairs):
+        left.embed(np.unique(pairs[block, 0]), runtime)
+        right.embed(np.unique(pairs[block, 1]), runtime)
+        work = []
+        for head in np.unique(heads[block]).tolist():
+            rows = block[heads[block] == head]
+            batches = _batches(left.size[pairs[rows, 0]], right.size[pairs[rows, 1]], runtime.batch_factor)
+            work += [(head, rows[batch]) for batch in batches]
+        logits[np.concatenate([batch for _, batch in work])] = (
+            torch.cat(runtime.infer(network, match, work)).cpu().numpy()
+        )
     if not np.isfinite(logits).all():
         raise UserError("the model gives scores that are not finite. Its training may have diverged.")
     pair_of_trial = pair_of_trial.ravel()
     cut = int((left.cut[left.of_trial] | right.cut[right.of_trial]).sum())
     return Scored(logits[pair_of_trial], dict(Counter(heads[pair_of_trial].tolist()).most_common()), cut)
+
+
+def _batches(enroll_sizes: np.ndarray, query_sizes: np.ndarray, factor: int) -> Iterator[np.ndarray]:
+    """Pairs that are alike in both sizes, in batches of few shapes."""
+    classes = np.ceil(2 * np.log2([enroll_sizes, query_sizes]))  # half octaves
+    order, start = np.lexsort(-classes), 0
+    sizes = (enroll_sizes + query_sizes)[order]
+    while start < len(order):
+        count = MATCHED_PAIRS * factor
+        while count > 1 and count * sizes[start : start + count].max() > MATCHED_FRAMES * factor:
+            count //= 2
+        yield order[start : start + count]
+        start += count
 
 
 def _blocks(rows: np.ndarray, pairs: np.ndarray) -> list[np.ndarray]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from givekws.data.media import FRAME_RATE, FRAME_SIZE
 from givekws.encoders.base import Encoder, visual_encoders
-from givekws.encoders.resnet import Stem, Trunk, grey, weights_source
+from givekws.encoders.resnet import Stem, Trunk, feature_maps, grey, weights_source
 from givekws.errors import UserError
 from givekws.frames import Frames
 from givekws.layers import Attention
@@ -107,7 +107,9 @@ class AvHubert(Encoder):
         first = round((FRAME_SIZE - settings.image_crop_size) / 2)
         crop = slice(first, first + settings.image_crop_size)
         video = (grey(inputs.values[:, :, crop, crop]) / 255 - settings.image_mean) / settings.image_std
-        seen = self.project(self.trunk(self.stem(inputs.with_values(video))).mean((2, 3)))
+        seen = self.project(
+            feature_maps(self.stem, self.trunk, self.stem.pictures(inputs.with_values(video))).mean((2, 3))
+        )
         joined = self.post_extract_proj(self.layer_norm(F.pad(seen, (self.output_dim, 0))))  # zeros for the audio
         x = Frames.unpack(joined.float(), inputs.mask).values
         x = x + F.gelu(self._positions(x))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from givekws.data.media import FRAME_RATE
 from givekws.encoders.base import Encoder, visual_encoders
-from givekws.encoders.resnet import Stem, Trunk, grey, relu, weights_source
+from givekws.encoders.resnet import Stem, Trunk, feature_maps, grey, relu, weights_source
 from givekws.frames import Frames
 from givekws.pickled import load_into, read_checkpoint
 
@@ -60,5 +60,7 @@ class CnnResnet(Encoder):
         return Frames.unpack(torch.cat([self._encode(Frames.pad([clip]))[:real] for clip, real in clips]), video.mask)
 
     def _encode(self, video: Frames) -> Tensor:
-        maps = self.trunk(self.stem(video, alone=self.mode != "sequence"))
+        pictures = self.stem.pictures(video, alone=self.mode != "sequence")
+        together = self.mode == "as_extracted"  # its statistics are over all the frames
+        maps = self.trunk(self.stem(pictures)) if together else feature_maps(self.stem, self.trunk, pictures)
         return self.bnfc(self.fc(maps[:, :, :2, :2].mean((2, 3))))  # the baseline pools 2x2 of the 3x3 map

@@ -1,6 +1,7 @@
 """Clips through an encoder, in batches of like length. Dumps, `compute-feats` and `decode` all come this way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import torch
@@ -14,27 +15,35 @@ from givekws.errors import UserError, refuse
 from givekws.frames import Frames, length_batches
 from givekws.runtime import Runtime
 
-BATCH = {"text": 4000, "audio": 20 * SAMPLE_RATE, "video": 20 * FRAME_RATE}  # padded tokens, samples or frames
-BATCHES_SORTED_TOGETHER = 8
+BATCH = {"text": 4000, "audio": 20 * SAMPLE_RATE, "video": 10 * FRAME_RATE}  # padded tokens, samples or frames
+BATCHES_SORTED_TOGETHER = 32
 
 
 def extract(
     encoder: Encoder, stream: str, clips: Sequence[Clip], runtime: Runtime, condition: Condition = CLEAN
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Yield each clip's id and its (frames, width) features, in order. Only audio takes the condition."""
+    encoded = encode(encoder, stream, _inputs(encoder, stream, clips, condition), runtime)
+    for clip, features in zip(clips, encoded, strict=True):
+        if not features.size or not np.isfinite(features).all():
+            raise UserError(f"the {stream} encoder gave no frames, or values that are not finite, for '{clip.id}'")
+        yield clip.id, features
+
+
+def encode(encoder: Encoder, stream: str, inputs: Iterable[Tensor], runtime: Runtime) -> Iterator[np.ndarray]:
+    """Each input's (frames, width) features, in order."""
+
+    def run(encoder: Encoder, rows: list[Tensor]) -> list[Tensor]:
+        encoded = encoder(Frames.pad(rows).to(runtime.device))
+        return Frames(encoded.values.cpu().float(), encoded.mask.cpu()).unpad()
+
     encoder.to(runtime.device).eval()
-    ids = (clip.id for clip in clips)
-    for inputs in _windows(_inputs(encoder, stream, clips, condition), BATCHES_SORTED_TOGETHER * BATCH[stream]):
-        outputs: dict[int, Tensor] = {}
-        for rows in length_batches(np.array([len(x) for x in inputs]), BATCH[stream]):
-            with torch.no_grad(), runtime.autocast():
-                encoded = encoder(Frames.pad([inputs[row] for row in rows]).to(runtime.device))
-            outputs.update(zip(rows, Frames(encoded.values.float().cpu(), encoded.mask.cpu()).unpad(), strict=True))
-        for row, name in zip(range(len(inputs)), ids, strict=False):
-            features = outputs[row].numpy()
-            if not features.size or not np.isfinite(features).all():
-                raise UserError(f"the {stream} encoder gave no frames, or values that are not finite, for '{name}'")
-            yield name, features
+    for window in _windows(inputs, BATCHES_SORTED_TOGETHER * BATCH[stream]):
+        batches = list(length_batches(np.array([len(x) for x in window]), BATCH[stream] * runtime.batch_factor))
+        outputs = list(
+            chain.from_iterable(runtime.infer(encoder, run, [[window[i] for i in rows] for rows in batches]))
+        )
+        yield from (outputs[place].numpy() for place in np.argsort(np.concatenate(batches)))
 
 
 def check_texts(encoder: TextEncoder, clips: Sequence[Clip]) -> None:
@@ -59,7 +68,7 @@ def _inputs(encoder: Encoder, stream: str, clips: Sequence[Clip], condition: Con
         yield torch.from_numpy(gain * condition.apply(clip.id, media)[:, None] if stream == "audio" else media)
 
 
-def _windows(inputs: Iterator[Tensor], size: int) -> Iterator[list[Tensor]]:
+def _windows(inputs: Iterable[Tensor], size: int) -> Iterator[list[Tensor]]:
     window, total = [], 0
     for x in inputs:
         window.append(x)

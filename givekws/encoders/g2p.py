@@ -15,6 +15,7 @@ from givekws.encoders.base import TextEncoder, text_encoders
 from givekws.encoders.english import english_words
 from givekws.errors import UserError
 from givekws.frames import Frames
+from givekws.runtime import full_precision
 from givekws.weights import tensor_text, text_tensor
 
 VOWELS = ["AA", "AE", "AH", "AO", "AW", "AY", "EH", "ER", "EY", "IH", "IY", "OW", "OY", "UH", "UW"]
@@ -86,7 +87,7 @@ class G2p(TextEncoder):
 
     def _decode(self, word: str) -> tuple[list[str], Tensor]:
         if word not in self._decoded:
-            with torch.no_grad(), torch.autocast(self.entries.device.type, enabled=False):
+            with torch.no_grad(), full_precision(self.entries.device):
                 self._decoded[word] = self._run(word, self._known.get(word, "").split())
         return self._decoded[word]
 

@@ -92,7 +92,7 @@ class Lipreader(Encoder):
             for rows in np.array_split(rng.permutation(len(videos)), steps):
                 grey = Frames.pad([_augment(videos[row], rng) for row in rows]).to(device)
                 target = torch.cat([labels[row] for row in rows]).to(device)
-                with data.runtime.autocast(training=True):
+                with data.runtime.autocast():
                     logits = classifier(self._encode(grey).values[grey.mask])
                     loss = F.cross_entropy(logits, target, label_smoothing=0.1)
                 optimizer.zero_grad()

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from givekws.data.media import SAMPLE_RATE
+from givekws.runtime import full_precision
 
 WINDOW, HOP = 400, 160
 FULL_FRAMES = 3000  # 30 s
@@ -30,7 +31,7 @@ def log_mel(samples: Tensor, filters: Tensor, frames: int, level: bool) -> Tenso
     """
     padded = F.pad(samples, (0, frames * HOP - samples.shape[1]))
     window = torch.hann_window(WINDOW, device=samples.device)
-    with torch.autocast(samples.device.type, enabled=False):
+    with full_precision(samples.device):
         spectrum = torch.stft(padded, WINDOW, HOP, window=window, return_complex=True)[..., :frames]
         power = filters @ (spectrum.real.square() + spectrum.imag.square())
     mel = power.clamp(min=1e-20 if level else 1e-10).log10() / 4 + 1

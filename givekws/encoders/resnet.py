@@ -11,6 +11,7 @@ from givekws.frames import Frames
 
 Activation = Callable[[int], nn.Module]  # made for a number of channels
 REACH = 2  # frames that the stem sees to each side
+FRAMES_IN_CACHE = 16
 
 
 def relu(channels: int) -> nn.Module:
@@ -35,19 +36,22 @@ class Stem(nn.Sequential):
         convolution = nn.Conv3d(1, 64, (2 * REACH + 1, 7, 7), (1, 2, 2), (REACH, 3, 3), bias=False)
         super().__init__(convolution, nn.BatchNorm2d(64), activation(64))
 
-    def forward(self, video: Frames, alone: bool = False) -> Tensor:
-        """(batch, time, height, width) -> (real frames, 64, height / 4, width / 4). `alone` hides a frame's neighbours.
+    def pictures(self, video: Frames, alone: bool = False) -> Tensor:
+        """(batch, time, height, width) -> (real frames, neighbours, height, width). `alone` leaves the neighbours out.
 
         The 3-D convolution is a 2-D one whose channels are the neighbours, so it runs on real frames only.
         """
-        kernel, (_, norm, activation) = self.get_parameter("0.weight"), self
         if alone:
-            pictures, weight = video.values[video.mask][:, None], kernel[:, :, REACH]
-        else:
-            padded = F.pad(video.values * video.mask[..., None, None], (0, 0, 0, 0, REACH, REACH))
-            pictures, weight = padded.unfold(1, 2 * REACH + 1, 1)[video.mask].movedim(3, 1), kernel[:, 0]
-        x = F.conv2d(pictures.contiguous(memory_format=torch.channels_last), weight, stride=2, padding=3)
-        return F.max_pool2d(activation(norm(x)), 3, stride=2, padding=1)
+            return video.values[video.mask][:, None]
+        padded = F.pad(video.values * video.mask[..., None, None], (0, 0, 0, 0, REACH, REACH))
+        return padded.unfold(1, 2 * REACH + 1, 1)[video.mask].movedim(3, 1)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        """-> (frames, 64, height / 4, width / 4)"""
+        kernel, (_, norm, activation) = self.get_parameter("0.weight"), self
+        weight = kernel[:, :, REACH] if pictures.shape[1] == 1 else kernel[:, 0]
+        x = norm(F.conv2d(pictures.contiguous(memory_format=torch.channels_last), weight, stride=2, padding=3))
+        return F.max_pool2d(activation(x), 3, stride=2, padding=1)
 
 
 class Block(nn.Module):
@@ -73,3 +77,10 @@ class Trunk(nn.Sequential):
         for number, (before, after) in enumerate([(64, 64), (64, 128), (128, 256), (256, 512)], 1):
             blocks = nn.Sequential(Block(before, after, activation), Block(after, after, activation))
             self.add_module(f"layer{number}", blocks)
+
+
+def feature_maps(stem: Stem, trunk: Trunk, pictures: Tensor) -> Tensor:
+    """The first layers' maps are large, so a CPU takes as few frames through them as stay in its cache."""
+    first, second, third, fourth = trunk
+    parts = pictures.split(FRAMES_IN_CACHE) if pictures.is_cpu else [pictures]
+    return fourth(third(torch.cat([second(first(stem(part))) for part in parts])))

@@ -1,6 +1,5 @@
 """Whisper's encoder, without the work that it spends on padding every clip to 30 s."""
 
-import functools
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,13 +12,14 @@ from givekws.data.media import SAMPLE_RATE
 from givekws.encoders.base import Encoder, audio_encoders
 from givekws.encoders.logmel import FULL_FRAMES, HOP, log_mel, mel_filters
 from givekws.errors import UserError
-from givekws.frames import Frames
+from givekws.frames import Frames, rounded
+from givekws.runtime import full_precision
 from givekws.weights import below, load_weights
 
 POSITIONS = FULL_FRAMES // 2
 HEAD_DIM = 64
 MARGIN = 16  # frames of padding that a clip computes for itself
-GROUP = 256  # frames that attend in one call; more would waste work on the other clips' keys
+EXACT_CLIPS_ON_GPU = 32  # at a time; a CPU takes one
 KeysValues = tuple[Tensor, Tensor]
 
 
@@ -33,25 +33,38 @@ class Layer(nn.Module):
         self.self_attn_layer_norm, self.final_layer_norm = nn.LayerNorm(dim), nn.LayerNorm(dim)
         self.fc1, self.fc2 = nn.Linear(dim, 4 * dim), nn.Linear(4 * dim, dim)
 
-    def heads(self, x: Tensor, name: str) -> Tensor:
-        """(frames, dim) -> (1, heads, frames, 64)"""
-        return self.self_attn[f"{name}_proj"](x).unflatten(1, (-1, HEAD_DIM)).transpose(0, 1)[None]
-
-    def forward(self, x: Tensor, kept: KeysValues | None, masks: list[Tensor]) -> tuple[Tensor, KeysValues]:
-        """`x` is (frames, dim). With `kept`, each mask is a group's view of the kept frames and then of its own."""
+    def forward(self, x: Tensor, kept: KeysValues | None, own: Tensor | None) -> tuple[Tensor, KeysValues]:
+        """`x` is (batch, frames, dim). Where `own` is false, and past the last frame, `kept` stands in."""
         normed = self.self_attn_layer_norm(x)
-        query, key, value = (self.heads(normed, name) for name in "qkv")
-        if kept is None:
-            attended = F.scaled_dot_product_attention(query, key, value)
+        query, key, value = (  # (heads, batch, frames, 64)
+            self.self_attn[f"{name}_proj"](normed).unflatten(2, (-1, HEAD_DIM)).permute(2, 0, 1, 3) for name in "qkv"
+        )
+        if kept and own is not None:
+            attended = _attend_with_kept(query * HEAD_DIM**-0.5, (key, value), kept, own)
+        elif query.is_cpu and query.dtype == torch.bfloat16:  # where torch's fused attention takes three times as long
+            attended = (query * HEAD_DIM**-0.5 @ key.mT).softmax(3) @ value
         else:
-            sizes = [len(mask) for mask in masks]
-            parts = []
-            for mask, q, k, v in zip(masks, *(part.split(sizes, 2) for part in (query, key, value)), strict=True):
-                k, v = torch.cat([kept[0].to(k), k], 2), torch.cat([kept[1].to(v), v], 2)
-                parts.append(F.scaled_dot_product_attention(q, k, v, mask))
-            attended = torch.cat(parts, 2)
-        x = x + self.self_attn["out_proj"](attended[0].transpose(0, 1).flatten(1))
+            attended = F.scaled_dot_product_attention(query, key, value)
+        x = x + self.self_attn["out_proj"](attended.permute(1, 2, 0, 3).flatten(2))
         return x + self.fc2(F.gelu(self.fc1(self.final_layer_norm(x)))), (key, value)
+
+
+def _attend_with_kept(query: Tensor, computed: KeysValues, kept: KeysValues, own: Tensor) -> Tensor:
+    """All clips share the keys past the batch's last frame, so those meet all queries in one product.
+
+    The nearer keys enter that softmax as one, in the first column, with the logarithm of their summed weights.
+    """
+    frames = query.shape[2]
+    key, value = (
+        torch.where(own[..., None], ours, theirs[:, :, :frames].to(ours))
+        for ours, theirs in zip(computed, kept, strict=True)
+    )
+    far_key, far_value = (theirs[:, 0, frames - 1 :].to(query) for theirs in kept)
+    near, far = query @ key.mT, query.flatten(1, 2) @ far_key.mT
+    far[..., 0] = near.float().logsumexp(3).flatten(1)
+    weights = far.softmax(2)
+    nearby = (near.softmax(3) @ value).flatten(1, 2) - far_value[:, :1]
+    return (weights @ far_value + weights[..., :1] * nearby).view_as(query)
 
 
 @audio_encoders.register("whisper")
@@ -98,19 +111,19 @@ class Whisper(Encoder):
         self.load_state_dict({name: tensor.float() for name, tensor in state.items()}, assign=True)
         self.register_buffer("filters", mel_filters(bands), persistent=False)
         self.output_dim = dim
+        self._kept: dict[torch.device, list[KeysValues]] = {}
 
     def forward(self, inputs: Frames) -> Frames:
         samples = inputs.values[..., 0] * inputs.mask * self.scale
         lengths = -(-inputs.lengths // (2 * HOP))
         longest = int(lengths.max())
         if self.exact:
-            rows = [self._run(self._stem(clip[None], POSITIONS)[0])[0][:longest] for clip in samples]
-            return Frames.from_lengths(torch.stack(rows), lengths)
-        x = self._stem(samples, min(longest + MARGIN, POSITIONS))
-        own = Frames.from_lengths(x, (lengths + MARGIN).clamp(max=POSITIONS))
-        masks = [_group_mask(group) for group in own.lengths.split(max(1, GROUP // x.shape[1]))]
-        encoded = Frames.unpack(self._run(x[own.mask], self._padding, masks)[0], own.mask)
-        return Frames.from_lengths(encoded.values[:, :longest], lengths)
+            parts = samples.split(EXACT_CLIPS_ON_GPU if samples.is_cuda else 1)
+            encoded = torch.cat([self._run(self._stem(part, POSITIONS))[0][:, :longest] for part in parts])
+        else:
+            own = Frames.from_lengths(self._stem(samples, min(rounded(longest) + MARGIN, POSITIONS)), lengths + MARGIN)
+            encoded = self._run(own.values, self._padding(samples.device), own.mask)[0][:, :longest]
+        return Frames.from_lengths(encoded, lengths)
 
     def _stem(self, samples: Tensor, frames: int) -> Tensor:
         """(batch, frames, dim). The convolutions look one frame further than they write."""
@@ -118,28 +131,21 @@ class Whisper(Encoder):
         return F.gelu(self.conv2(F.gelu(self.conv1(mel)))).mT[:, :frames] + self.embed_positions.weight[:frames]
 
     def _run(
-        self, x: Tensor, kept: list[KeysValues] | None = None, masks: list[Tensor] | None = None
+        self, x: Tensor, kept: list[KeysValues] | None = None, own: Tensor | None = None
     ) -> tuple[Tensor, list[KeysValues]]:
         seen = []
         for number, layer in enumerate(self.layers):
-            x, keys_values = layer(x, kept[number] if kept else None, masks)
+            x, keys_values = layer(x, kept[number] if kept else None, own)
             seen.append(keys_values)
         return self.layer_norm(x), seen
 
-    @functools.cached_property
-    def _padding(self) -> list[KeysValues]:
+    def _padding(self, device: torch.device) -> list[KeysValues]:
         """Each layer's keys and values for half a second of a 120 Hz buzz, which stands in for speech."""
-        seconds = torch.arange(SAMPLE_RATE // 2, device=self.filters.device) / SAMPLE_RATE
-        buzz = (120 * seconds) % 1 - 0.5
-        with torch.no_grad(), torch.autocast(buzz.device.type, enabled=False):
-            return self._run(self._stem(buzz[None], POSITIONS)[0])[1]
-
-
-def _group_mask(lengths: Tensor) -> Tensor:
-    """(frames, 1500 + frames) for clips laid end to end: a frame sees the kept ones past its clip, and its clip."""
-    clip = torch.repeat_interleave(lengths)
-    past = torch.arange(POSITIONS, device=lengths.device) >= lengths[clip, None]
-    return torch.where(torch.cat([past, clip[:, None] == clip], 1), 0.0, -torch.inf)
+        if device not in self._kept:
+            buzz = (120 * (torch.arange(SAMPLE_RATE // 2, device=device) / SAMPLE_RATE)) % 1 - 0.5
+            with torch.no_grad(), full_precision(device):
+                self._kept[device] = self._run(self._stem(buzz[None], POSITIONS))[1]
+        return self._kept[device]
 
 
 def _download(model: str) -> Path:

@@ -21,6 +21,7 @@ class Mask(Fusion):
         self.first, self.second = TimeConv(audio_dim, 3), TimeConv(audio_dim, 3)
 
     def forward(self, audio: Frames, video: Frames) -> Frames:
-        context = self.attention(audio.values, video.values, video.mask)
-        mask = self.second(self.first(context, audio.mask).relu(), audio.mask).sigmoid()
-        return Frames(audio.values * mask + audio.values, audio.mask, {"mask": mask})
+        context = self.attention.attend(audio.values, video.values, video.mask)
+        hidden = self.first(context, audio.mask, after=self.attention.out).relu()
+        mask = self.second(hidden, audio.mask).sigmoid()
+        return Frames(audio.values * (mask + 1), audio.mask, {"mask": mask})

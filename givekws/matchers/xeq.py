@@ -9,10 +9,12 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from givekws.frames import Frames
+from givekws.layers import Dropout
 from givekws.matchers.base import Matcher, matchers
+from givekws.runtime import full_precision
 
 Size = Annotated[int, Field(ge=2)]
-TABULATED = 128  # the longest sequence whose resizing matrix is looked up, not computed
+TABULATED = 100  # the longest sequence whose resizing matrix is looked up, not computed
 
 
 @matchers.register("xeq")
@@ -41,18 +43,20 @@ class Xeq(Matcher):
         self.out = nn.Linear(width, width)
         self.attention_norm, self.feed_forward_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.feed_forward = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.gru = nn.GRUCell(width, hidden)
         self.final = nn.Linear(hidden, hidden)
 
     def forward(self, enroll: Frames, query: Frames) -> Tensor:
         kept, pooled = (query, enroll) if self.swap else (enroll, query)
-        cosines = F.normalize(kept.values, dim=2) @ F.normalize(pooled.values, dim=2).mT
+        cosines = kept.values @ pooled.values.mT / _norms(kept)[..., None] / _norms(pooled)[:, None]
         # The resized matrix is `rows @ columns.mT`, (batch, width, depth). Only the search for its maxima builds it.
-        rows, columns = resizer(kept, self.width) @ cosines, resizer(pooled, self.depth)
-        with torch.no_grad():
-            where = (rows @ columns.mT).argmax(2, keepdim=True)
-        best = (rows * columns.gather(1, where.expand_as(rows))).sum(2)
+        rows, columns = resizer(kept, self.width, cosines) @ cosines, resizer(pooled, self.depth, cosines)
+        matrix = (rows.detach() @ columns.mT).float()  # a CPU searches float32 several times as fast as bfloat16
+        if rows.requires_grad:
+            best = (rows * columns.gather(1, matrix.max(2, keepdim=True).indices.expand_as(rows))).sum(2)
+        else:
+            best = matrix.amax(2)
 
         # With a single attention query, the key and value projections can move off the matrix and onto that vector.
         probe = (self.query(best) @ self.key.weight)[:, None] / self.width**0.5
@@ -61,23 +65,33 @@ class Xeq(Matcher):
 
         x = self.dropout(self.attention_norm(best + attended))
         x = self.dropout(self.feed_forward_norm(x + self.feed_forward(x)))
-        return self.final(self.gru(x))
+        return self.final(self._first_gru_step(x))
+
+    def _first_gru_step(self, x: Tensor) -> Tensor:
+        """`self.gru(x)`, without the products with a state of zeros."""
+        reset, update, new = F.linear(x, self.gru.weight_ih, self.gru.bias_ih).chunk(3, 1)
+        own_reset, own_update, own_new = self.gru.bias_hh.chunk(3)
+        return (1 - (update + own_update).sigmoid()) * (new + (reset + own_reset).sigmoid() * own_new).tanh()
 
 
-def resizer(frames: Frames, size: int) -> Tensor:
+def _norms(frames: Frames) -> Tensor:
+    return torch.linalg.vecdot(frames.values, frames.values).clamp(min=1e-24).sqrt()
+
+
+def resizer(frames: Frames, size: int, like: Tensor) -> Tensor:
     """(batch, size, time): stretches each row's real frames to `size`, corners aligned, and smooths them.
 
     Bilinear resizing and the 5x5 Gaussian are both separable, so one such matrix for each axis does the two.
     """
     time = frames.mask.shape[1]
     if time > TABULATED:
-        return _resizers(frames.lengths, time, size)
-    return _table(size, frames.mask.device)[:, :, :time][frames.lengths - 1]
+        return _resizers(frames.lengths, time, size).to(like)
+    return _table(time, size, like.device, like.dtype).index_select(0, frames.lengths - 1)
 
 
 @functools.cache
-def _table(size: int, device: torch.device) -> Tensor:
-    return _resizers(torch.arange(1, TABULATED + 1, device=device), TABULATED, size)
+def _table(time: int, size: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    return _resizers(torch.arange(1, time + 1, device=device), time, size).to(dtype)
 
 
 def _resizers(lengths: Tensor, time: int, size: int) -> Tensor:
@@ -87,5 +101,5 @@ def _resizers(lengths: Tensor, time: int, size: int) -> Tensor:
     offsets = (steps[:, None] - steps).abs()
     gaussian = (-offsets.square() / 2).exp() * (offsets <= 2)
     total = (-torch.arange(-2, 3, device=lengths.device).square() / 2).exp().sum()
-    with torch.autocast(lengths.device.type, enabled=False):
+    with full_precision(lengths.device):
         return gaussian / total @ linear

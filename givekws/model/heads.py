@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from givekws.errors import UserError, unknown
+from givekws.runtime import full_precision
 
 ENROLL_STREAMS, QUERY_STREAMS = ("text", "video", "audio"), ("video", "audio")
 Branch = tuple[str, str]  # an enrolment stream and a query stream
@@ -55,7 +56,7 @@ class Heads(nn.Module):
         """(batch, heads) logits, in float32. Those of a head that lacks one of its branches mean nothing."""
         some = next(iter(embeddings.values()))
         parts = [embeddings[b] if b in embeddings else some.new_zeros(len(some), w) for b, w in self.widths.items()]
-        with torch.autocast(some.device.type, enabled=False):
+        with full_precision(some.device):
             return nn.functional.linear(torch.cat(parts, 1).float(), self.weight * self.columns, self.bias)
 
     def widest(self, enroll: Collection[str], query: Collection[str]) -> str | None:

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from givekws.config import Config
@@ -38,6 +40,12 @@ class Outputs:
 class Projection(nn.Sequential):
     def __init__(self, input_dim: int, dim: int) -> None:
         super().__init__(nn.LayerNorm(input_dim), nn.Linear(input_dim, dim), nn.Linear(dim, dim), nn.SiLU())
+
+    def forward(self, x: Tensor) -> Tensor:
+        """All between the normalisation and SiLU is linear, so it is multiplied out and meets each frame once."""
+        norm, first, second, _ = cast(tuple[nn.LayerNorm, nn.Linear, nn.Linear, nn.SiLU], self)
+        weight, bias = second.weight @ (first.weight * norm.weight), second(first(norm.bias))
+        return F.silu(F.linear(F.layer_norm(x, x.shape[-1:]), weight, bias))
 
 
 class Network(nn.Module):
@@ -110,8 +118,11 @@ class Network(nn.Module):
             embedded.mixed = embedded.shared
             if "audio" in frames and "video" in frames:
                 both = streams.present["audio"] & streams.present["video"]
-                swapped = {s: substitute(frames[s], frames[other], both) for s, other in (MEDIA, MEDIA[::-1])}
-                embedded.mixed = projected.replacing({stream: share(stream, swapped[stream]) for stream in MEDIA})
+                for stream, other in (MEDIA, MEDIA[::-1]):
+                    whole = embedded.shared[stream] if stream in sharing else share(stream, frames[stream])
+                    half = share(stream, substitute(frames[stream], frames[other], both))
+                    values = whole.values.slice_scatter(half.values, step=2)
+                    embedded.mixed = embedded.mixed.replacing({stream: whole.with_values(values)})
         return embedded
 
     def match(self, enroll: Mapping[str, Frames], query: Mapping[str, Frames]) -> Tensor:

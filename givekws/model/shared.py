@@ -1,11 +1,10 @@
 """The self-attention block that audio and video share, and the frame substitution that trains it to serve both."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from givekws.frames import Frames
-from givekws.layers import Attention
+from givekws.layers import Attention, rand_rows
 
 
 class SharedBlock(nn.Module):
@@ -16,26 +15,30 @@ class SharedBlock(nn.Module):
         self.attentions = nn.ModuleList(Attention(dim, dim, dim) for _ in range(2))
         self.norms = nn.ModuleList(nn.LayerNorm(dim) for _ in range(2))
 
-    def forward(self, frames: Frames) -> Frames:
+    def forward(self, frames: Frames, counts: Tensor | None = None) -> Frames:
+        """`counts` is (batch, time): how many equal frames each one stands for. By default 1, and 0 on padding."""
         x = frames.values
         for attention, norm in zip(self.attentions, self.norms, strict=True):
-            x = norm(x + attention(x, x, frames.mask))
+            x = norm(x + attention(x, x, frames.mask if counts is None else counts))
         return frames.with_values(x)
 
     def among_padding(self, frames: Frames, blank: Tensor, length: int) -> Frames:
-        """As in the official code: each clip is filled to `length` with `blank` frames, and attends to them too."""
-        time = frames.mask.shape[1]
-        real = F.pad(frames.mask, (0, length - time))
-        filled = torch.where(real[..., None], F.pad(frames.values, (0, 0, 0, length - time)), blank)
-        return frames.with_values(self(Frames(filled, torch.ones_like(real))).values[:, :time])
+        """As in the official code: each clip is filled to `length` with `blank` frames, and attends to them too.
+
+        They stay equal through the block, so one frame stands for them all.
+        """
+        filled = torch.cat([frames.values, blank.to(frames.values).expand(len(frames.mask), 1, -1)], 1)
+        counts = torch.cat([frames.mask, length - frames.lengths[:, None]], 1)
+        return frames.with_values(self(Frames(filled, counts > 0), counts).values[:, :-1])
 
 
 def substitute(frames: Frames, other: Frames, allowed: Tensor) -> Frames:
-    """In half of the allowed clips, replace 10-50% of the frames by the other stream's at the same point in time."""
+    """Every second clip, with 10-50% of its frames replaced, if allowed, by the other stream's at the same time."""
     (batch, time), device = frames.mask.shape, frames.mask.device
-    chosen = allowed & (torch.rand(batch, device=device) < 0.5)
-    count = (torch.randint(1, 6, (batch,), device=device) * frames.lengths // 10).clamp(min=1) * chosen
-    rank = torch.rand(batch, time, device=device).masked_fill(~frames.mask, 2).argsort(1).argsort(1)
+    chance = rand_rows((batch, time + 1), device)[::2]
+    frames, other = (Frames(x.values[::2], x.mask[::2]) for x in (frames, other))
+    count = ((1 + 5 * chance[:, 0]).long() * frames.lengths // 10).clamp(min=1) * allowed[::2]
+    rank = chance[:, 1:].masked_fill(~frames.mask, 2).argsort(1).argsort(1)
     middles = (torch.arange(time, device=device) + 0.5) / frames.lengths[:, None]
     source = (middles * other.lengths[:, None]).long().clamp(max=other.mask.shape[1] - 1)
     stand_ins = other.values.gather(1, source[..., None].expand_as(frames.values))

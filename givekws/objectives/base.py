@@ -25,8 +25,9 @@ class Units:
     def aligned(self) -> Tensor:
         return self.spans[..., 1] > 0
 
-    def select(self, rows: Tensor, count: int) -> "Units":
-        return Units(self.ids[rows, :count], self.spans[rows, :count])
+    def select(self, rows: Tensor, positions: Tensor) -> "Units":
+        """Single units, each as a clip of its own."""
+        return Units(self.ids[rows, positions, None], self.spans[rows, positions][:, None])
 
     def covering(self, frames: Frames, rate: float) -> Tensor:
         """(batch, units, time): the real frames that each unit overlaps, which is at least one."""
@@ -46,7 +47,8 @@ class Batch:
     query: Streams  # also holds the query's text for "units" or "spans"; no matcher sees it
     enroll_units: Units | None = None  # "units", or "spans" for their times too
     query_units: Units | None = None
-    agreeing: Tensor | None = None  # with the units: the rows whose two sides have the same ones
+    # With the units: (count, 2), the row and position of each unit of the pairs whose sides have the same ones.
+    agreeing: Tensor | None = None  # filled up with -1, so that few shapes occur
     snr: Tensor | None = None  # "snr": (batch,) in dB; inf for a clean query, NaN if the corpus came noisy
     clean_audio: Frames | None = None  # "clean_audio": the query's features without the added noise
 
@@ -60,9 +62,9 @@ class Objective(nn.Module):
         raise NotImplementedError
 
 
-def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+def masked_mean(values: Tensor, mask: Tensor, dim: int | None = None) -> Tensor:
     """The mean of the values under the mask, or 0 if there are none."""
-    return (values * mask).sum() / mask.sum().clamp(min=1)
+    return (values * mask).sum(dim) / mask.sum(dim).clamp(min=1)
 
 
 objectives: Registry[Objective] = Registry(

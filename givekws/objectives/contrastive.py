@@ -30,38 +30,34 @@ class Contrastive(Objective):
 
     def forward(self, batch: Batch, outputs: Outputs) -> Tensor:
         assert batch.enroll_units is not None and batch.query_units is not None and batch.agreeing is not None
-        rows, total = batch.agreeing, batch.labels.new_zeros(())
-        count = min(batch.enroll_units.ids.shape[1], batch.query_units.ids.shape[1])
-        enroll_units, query_units = batch.enroll_units.select(rows, count), batch.query_units.select(rows, count)
+        (rows, positions), total = batch.agreeing.clamp(min=0).unbind(1), batch.labels.new_zeros(())
+        enroll_units, query_units = (units.select(rows, positions) for units in (batch.enroll_units, batch.query_units))
         enroll = self.phones(outputs.enroll.shared, rows, enroll_units, maximum=True)
-        enroll.append((outputs.enroll.shared["text"].values[rows, :count], enroll_units.ids >= 0))
+        real = batch.agreeing[:, 0] >= 0
+        enroll.append((F.normalize(outputs.enroll.shared["text"].values[rows, positions], dim=1), real))
         query = self.phones(outputs.query.shared, rows, query_units, maximum=False)
+        if not query:
+            return total
 
-        ids = enroll_units.ids.flatten()
-        itself = torch.eye(len(ids), dtype=torch.bool, device=ids.device)
-        rivals = itself | (ids[:, None] != ids)
-        for left, left_known in enroll:
-            for right, right_known in query:
-                known = (left_known & right_known).flatten()
-                logits = (_unit_rows(left) @ _unit_rows(right).T).float() / self.temperature
-                logits = logits.masked_fill(~(rivals & known[:, None] & known), LEFT_OUT)
-                both_ways = logits.log_softmax(0).diagonal() + logits.log_softmax(1).diagonal()
-                total = total - masked_mean(both_ways / 2, known)
-        return total
+        (left, left_known), (right, right_known) = (
+            map(torch.stack, zip(*side, strict=True)) for side in (enroll, query)
+        )
+        known = (left_known[:, None] & right_known & real).flatten(0, 1)  # (branches, phones)
+        logits = (left[:, None] @ right.mT).flatten(0, 1).float() / self.temperature
+        rivals = torch.eye(len(rows), dtype=torch.bool, device=rows.device) | (enroll_units.ids != enroll_units.ids.T)
+        logits = logits.masked_fill(~(rivals & known[:, None] & known[..., None]), LEFT_OUT)
+        losses = -(logits.log_softmax(1).diagonal(0, 1, 2) + logits.log_softmax(2).diagonal(0, 1, 2)) / 2
+        return masked_mean(losses, known, dim=1).sum()
 
     def phones(self, side: Streams, rows: Tensor, units: Units, maximum: bool) -> list[tuple[Tensor, Tensor]]:
-        """For audio and video: (rows, units, dim) vectors, and which of them are known."""
+        """For audio and video: (phones, dim) unit vectors, and which of them are known."""
         pooled = []
         for stream in (stream for stream in MEDIA if stream in side):
-            frames = Frames(side[stream].values[rows], side[stream].mask[rows])
+            frames = Frames(side[stream].values.index_select(0, rows), side[stream].mask[rows])
             covering = units.covering(frames, self.rates[stream])
             if maximum:
-                vectors = frames.values[:, None].masked_fill(~covering[..., None], -torch.inf).max(2).values
+                vectors = (frames.values + covering.log().to(frames.values).mT).amax(1)
             else:
-                vectors = covering / covering.sum(2, keepdim=True) @ frames.values
-            pooled.append((vectors, units.aligned & side.present[stream][rows, None]))
+                vectors = (covering / covering.sum(2, keepdim=True) @ frames.values)[:, 0]
+            pooled.append((F.normalize(vectors, dim=1), units.aligned[:, 0] & side.present[stream][rows]))
         return pooled
-
-
-def _unit_rows(vectors: Tensor) -> Tensor:
-    return F.normalize(vectors.flatten(0, 1), dim=1)

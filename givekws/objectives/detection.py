@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from givekws.model.network import Outputs
-from givekws.objectives.base import Batch, Objective, objectives
+from givekws.objectives.base import Batch, Objective, masked_mean, objectives
 
 
 @objectives.register("detection")
@@ -18,4 +18,4 @@ class Detection(Objective):
     def forward(self, batch: Batch, outputs: Outputs) -> Tensor:
         logits, usable = (torch.stack(list(by_head.values())) for by_head in (outputs.logits, outputs.usable))
         losses = F.binary_cross_entropy_with_logits(logits, batch.labels.expand_as(logits), reduction="none")
-        return ((losses * usable).sum(1) / usable.sum(1).clamp(min=1)).sum()
+        return masked_mean(losses, usable, dim=1).sum()

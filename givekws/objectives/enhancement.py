@@ -1,6 +1,5 @@
 """The loss that the official code puts on its mask. The paper does not mention it, so it is off by default."""
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from givekws.model.network import Outputs
@@ -19,6 +18,6 @@ class Enhancement(Objective):
     def forward(self, batch: Batch, outputs: Outputs) -> Tensor:
         if outputs.fused is None or batch.clean_audio is None:
             return batch.labels.new_zeros(())
-        fused, clean = outputs.fused.values.float().log_softmax(2), batch.clean_audio.values.log_softmax(2)
-        divergences = F.kl_div(fused, clean, reduction="none", log_target=True).sum(2)
+        fused, clean = outputs.fused.values.float(), batch.clean_audio.values
+        divergences = (clean.softmax(2) * (clean.log_softmax(2) - fused.log_softmax(2))).sum(2)
         return (divergences * outputs.fused.mask * batch.query.present["audio"][:, None]).sum(1).mean()

@@ -1,22 +1,25 @@
 """Stage 2: phone times for the training set."""
 
-import json
+import functools
 import logging
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from givekws.aligners import Aligned, aligners
-from givekws.data.alignments import Interval, write_ctm
+from givekws.data.alignments import as_intervals, write_ctm
 from givekws.data.clip import Clip
 from givekws.encoders.extract import check_texts
 from givekws.encoders.folder import load_text_encoder
 from givekws.files import read_text, write_lines
+from givekws.jobs.launch import cores
+from givekws.jobs.run import shards
+from givekws.jobs.worker import Task
 from givekws.registry import Choice
 from givekws.stages.encoders import make_encoder
 from givekws.stages.experiment import Experiment
-from givekws.stages.jobs import shards
 from givekws.stages.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -28,20 +31,16 @@ class Shard:
     clips: Sequence[Clip]
     words: dict[str, list[str]]
     lexicon: dict[str, list[str]]
-    result: Path
+    workspace: Path
     jobs: int
 
-    def align(self) -> Aligned:
-        if not self.result.exists():
-            aligner = aligners.build(self.aligner)
-            aligner.jobs, aligner.workspace = self.jobs, self.result.with_suffix("")
-            shutil.rmtree(aligner.workspace, ignore_errors=True)  # left by a run that failed
-            aligner.workspace.mkdir(parents=True)
-            aligned = aligner.align(self.clips, self.words, self.lexicon)
-            write_lines(self.result, [json.dumps([aligned.phones, aligned.words, aligned.failed], default=float)])
-        *times, failed = json.loads(read_text(self.result))
-        phones, words = ({name: [Interval(*row) for row in rows] for name, rows in part.items()} for part in times)
-        return Aligned(phones, words, failed)
+    def align(self) -> list[Any]:
+        aligner = aligners.build(self.aligner)
+        aligner.jobs, aligner.workspace = min(self.jobs, cores()), self.workspace
+        shutil.rmtree(self.workspace, ignore_errors=True)  # left by a run that failed
+        self.workspace.mkdir(parents=True)
+        aligned = aligner.align(self.clips, self.words, self.lexicon)
+        return [aligned.phones, aligned.words, aligned.failed]
 
 
 def run(experiment: Experiment) -> None:
@@ -51,11 +50,7 @@ def run(experiment: Experiment) -> None:
     text_encoder = make_encoder(plan, "text")
     with plan.alignment.claim() as missing:
         if missing:
-            aligned = _align(plan, text_encoder)
-            with plan.alignment.write() as folder:
-                write_ctm(folder / "phones.ctm", aligned.phones)
-                write_ctm(folder / "words.ctm", aligned.words)
-                write_lines(folder / "failed", (f"{name} {reason}" for name, reason in sorted(aligned.failed.items())))
+            _align(plan, text_encoder)
     total, given = len(plan.train.clips), len(plan.train.phones)
     failed = read_text(listing := plan.alignment.path / "failed").splitlines()
     log.info(f"{total - len(failed):,} of {total:,} training clips have phone times, {given:,} of them from the corpus")
@@ -66,23 +61,26 @@ def run(experiment: Experiment) -> None:
         )
 
 
-def _align(plan: Plan, text_encoder: Path) -> Aligned:
+def _align(plan: Plan, text_encoder: Path) -> None:
     data, encoder = plan.train, load_text_encoder(text_encoder)
     check_texts(encoder, data.having("text"))
-    choice, jobs, tasks = plan.config.choice("aligner"), plan.experiment.jobs(), []
+    choice, jobs, tasks = plan.config.choice("aligner"), plan.experiment.hardware.jobs(), []
     needed, sharded = data.having("audio", data.clips.keys() - data.phones.keys()), aligners[choice.name].sharded
+    words_of = functools.cache(encoder.words)
     for number, clips in enumerate(shards(needed) if sharded else [needed] * bool(needed)):
-        words = {clip.id: encoder.words(clip.text or "") for clip in clips}
+        words = {clip.id: words_of(clip.text or "") for clip in clips}
         lexicon = {word: encoder.units(word) for spoken in words.values() for word in spoken}
-        result = plan.alignment.pieces / f"{number}.json"
-        tasks.append(Shard(choice, clips, words, lexicon, result, 1 if sharded else jobs.count))
+        shard = Shard(choice, clips, words, lexicon, plan.alignment.pieces / str(number), 1 if sharded else jobs.count)
+        tasks.append(Task(Shard.align, shard, plan.alignment.pieces / f"{number}.json"))
     aligned = Aligned(phones=dict(data.phones))
-    with jobs:
-        for part in jobs.map(Shard.align, tasks, "aligning"):
-            aligned.phones |= part.phones
-            aligned.words |= part.words
-            aligned.failed |= part.failed
+    for *parts, failed in jobs.run("align", tasks):
+        for times, part in zip((aligned.phones, aligned.words), parts, strict=True):
+            times.update(zip(part, as_intervals(part.values()), strict=True))
+        aligned.failed |= failed
     for name, clip in data.clips.items():
         if not aligned.phones.get(name):
             aligned.failed.setdefault(name, "the aligner left it out" if clip.audio else "it has no sound")
-    return aligned
+    with plan.alignment.write() as folder:
+        write_ctm(folder / "phones.ctm", aligned.phones)
+        write_ctm(folder / "words.ctm", aligned.words)
+        write_lines(folder / "failed", (f"{name} {reason}" for name, reason in sorted(aligned.failed.items())))

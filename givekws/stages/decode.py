@@ -1,22 +1,38 @@
 """Stage 5: scores for every set in every condition."""
 
-import functools
 import logging
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from givekws.data.features import FeatureTable
-from givekws.data.trials import write_scores
+from givekws.data.trials import Trials, write_scores
 from givekws.decoding.trials import Scored, score_trials
 from givekws.errors import UserError
 from givekws.files import digest, read_yaml, write_yaml
+from givekws.jobs.worker import Task
 from givekws.model.folder import ModelFolder, is_model
 from givekws.model.network import Network
+from givekws.runtime import Runtime
 from givekws.stages.experiment import Experiment
 from givekws.stages.plan import Plan
 
 log = logging.getLogger(__name__)
 NOTES = "decode.yaml"  # beside each `scores`: a hash of its inputs, and the heads that scored
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Some trials, with the dumps of their enrolments and of their queries' audio."""
+
+    trials: Trials
+    dumps: dict[str, Path]
+    query_audio: Path
+
+    def score(self, network: Network, runtime: Runtime) -> Scored:
+        tables = {stream: FeatureTable.from_dump(folder) for stream, folder in self.dumps.items()}
+        query = {"audio": FeatureTable.from_dump(self.query_audio)} | {s: t for s, t in tables.items() if s == "video"}
+        return score_trials(network, self.trials, tables, query, runtime)
 
 
 class OpenSet:
@@ -25,18 +41,13 @@ class OpenSet:
     def __init__(self, plan: Plan, name: str) -> None:
         trials = plan.work.sets[name].trials
         assert trials is not None
-        self.trials, self.runtime = trials, plan.experiment.runtime
-        self.unchanged, self.queries = plan.unchanged(name), plan.queries(name)
+        self.trials, self.unchanged, self.queries = trials, plan.unchanged(name), plan.queries(name)
         for features in (*self.unchanged.values(), *self.queries.values()):
             features.dump.require()
 
-    @functools.cached_property
-    def _tables(self) -> dict[str, FeatureTable]:
-        return {stream: features.open() for stream, features in self.unchanged.items()}
-
-    def score(self, network: Network, condition: str) -> Scored:
-        query = {"audio": self.queries[condition].open()} | {s: t for s, t in self._tables.items() if s == "video"}
-        return score_trials(network, self.trials, self._tables, query, self.runtime)
+    def decoding(self, condition: str) -> Decoding:
+        dumps = {stream: features.dump.path for stream, features in self.unchanged.items()}
+        return Decoding(self.trials, dumps, self.queries[condition].dump.path)
 
     def fingerprint(self, condition: str) -> str:
         dumps = [features.dump.path.name for features in (*self.unchanged.values(), self.queries[condition])]
@@ -70,23 +81,40 @@ class Decodes:
         if not scores.exists() or not scores.with_name(NOTES).exists():
             return None
         notes = read_yaml(scores.with_name(NOTES))
-        return notes if notes["inputs"] == self._inputs(name, condition) else None
+        return notes if notes["inputs"] == self.inputs(name, condition) else None
 
-    def write(self, name: str, condition: str, scored: Scored) -> None:
-        scores = self.scores(name, condition)
-        scores.with_name(NOTES).unlink(missing_ok=True)
-        write_scores(scores, self.sets[name].trials, scored.logits)
-        write_yaml(scores.with_name(NOTES), {"inputs": self._inputs(name, condition), "heads": scored.heads})
-
-    def _inputs(self, name: str, condition: str) -> str:
+    def inputs(self, name: str, condition: str) -> str:
         return digest(self.model.fingerprint, self.sets[name].fingerprint(condition))
 
 
+@dataclass(frozen=True)
+class _Work:
+    model: Path
+    decoding: Decoding
+    runtime: Runtime
+    scores: Path
+    inputs: str
+
+    def run(self) -> str:
+        scored = self.decoding.score(ModelFolder.open(self.model).load_network(), self.runtime)
+        self.scores.with_name(NOTES).unlink(missing_ok=True)
+        write_scores(self.scores, self.decoding.trials, scored.logits)
+        write_yaml(self.scores.with_name(NOTES), {"inputs": self.inputs, "heads": scored.heads})
+        return scored.summary()
+
+
 def run(experiment: Experiment) -> None:
-    decodes = Decodes(experiment)
-    network = functools.cache(decodes.model.load_network)
-    for name, data in decodes.sets.items():
-        missing = [condition for condition in data.queries if decodes.notes(name, condition) is None]
-        for condition in missing:
-            decodes.write(name, condition, scored := data.score(network(), condition))
-        log.info(f"{name}: {scored.summary()}, in {', '.join(missing)}" if missing else f"{name} is up to date")
+    decodes, jobs = Decodes(experiment), experiment.hardware.jobs(networks=True, decoding=True)
+    missing = {name: [c for c in data.queries if decodes.notes(name, c) is None] for name, data in decodes.sets.items()}
+    work = {
+        (name, c): _Work(
+            decodes.model.path, data.decoding(c), experiment.runtime, decodes.scores(name, c), decodes.inputs(name, c)
+        )
+        for name, data in decodes.sets.items()
+        for c in missing[name]
+    }
+    with jobs.scratch() as scratch:
+        tasks = [Task(_Work.run, piece, scratch / f"{number}.json") for number, piece in enumerate(work.values())]
+        summaries = {name: summary for summary, (name, _) in zip(jobs.run("decode", tasks), work, strict=True)}
+    for name, conditions in missing.items():
+        log.info(f"{name}: {summaries[name]}, in {', '.join(conditions)}" if conditions else f"{name} is up to date")

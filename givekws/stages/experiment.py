@@ -4,11 +4,9 @@ import functools
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from givekws.config import ENCODER_KEYS, PLUGIN_KEYS, Config, Layer, flatten, merge_layers, parse_overrides, read_layers
 from givekws.data.datadir import DataDir
@@ -16,41 +14,15 @@ from givekws.data.noise import NoiseBank
 from givekws.errors import UserError
 from givekws.files import digest
 from givekws.model.folder import ARCHITECTURE, ModelFolder
-from givekws.runtime import Runtime
 from givekws.stages.choices import complete
-from givekws.stages.jobs import Jobs
+from givekws.stages.hardware import Hardware
+from givekws.stages.options import Options
 from givekws.stages.workdir import MINIATURE, Sources, WorkDir
 
 ENCODER_SETTINGS = {f"{key}{suffix}" for key in ENCODER_KEYS.values() for suffix in ("", "_conf")}
 CORPUS = "$corpus"  # in a plugin's option: the corpus's folder
 DOWNLOAD = "download"
-UNTAGGED = ("training.epochs", "training.checkpoint_seconds")  # they do not make another system
-
-
-@dataclass
-class Options:
-    """The arguments of `run.sh`. The first four are the recipe's own, and `stages` comes from the stage script."""
-
-    recipe: Path
-    layout: str
-    default_config: str
-    miniature_config: str | None = None
-    stages: list[int] = field(default_factory=list)  # the first and the last
-    corpus: str | None = None
-    model: Path | None = None
-    init_model: Path | None = None
-    noise: Path | None = None
-    eval_noise: Path | None = None
-    work_dir: Path | None = None
-    train_config: Path | None = None
-    set: list[str] = field(default_factory=list)
-    plugin: list[Path] = field(default_factory=list)
-    tag: str | None = None
-    overwrite: bool = False
-    nj: int | None = None
-    ngpu: int | None = None
-    device: str = "auto"
-    precision: str = "auto"
+UNTAGGED = ("training.epochs", "training.checkpoint_seconds", "training.cuda_graphs")  # they do not make another system
 
 
 class Experiment:
@@ -77,12 +49,8 @@ class Experiment:
         self.path = self.work.path / "exp" / self.tag
         for folder in filter(None, (options.noise, options.eval_noise)):
             NoiseBank(folder, self.config.noise.weights)
-        if options.ngpu and options.ngpu > 1:
-            raise UserError("training runs on one GPU: give --ngpu 1, or 0 for none")
-        if options.ngpu and not torch.cuda.is_available():
-            raise UserError("--ngpu 1 was given, but torch finds no GPU. Give --ngpu 0.")
-        device = "cpu" if options.ngpu == 0 and options.device == "auto" else options.device
-        self.runtime = Runtime.choose(device, options.precision)
+        self.hardware = Hardware(options, self.work.path / "log" / self.tag)
+        self.runtime = self.hardware.runtime
 
     def _configure(self) -> Config:
         files = read_layers(self.config_file, [self.options.recipe / "conf"])
@@ -111,10 +79,7 @@ class Experiment:
 
     def sets_used(self, sets: Mapping[str, DataDir]) -> dict[str, DataDir]:
         """All of them, but for `train` when a model is only scored."""
-        return {name: data for name, data in sets.items() if self.trains or name != "train"}
-
-    def jobs(self) -> Jobs:
-        return Jobs(self.options.nj, self.options.plugin)
+        return {name: sets[name] for name in sets if self.trains or name != "train"}
 
     def with_given_noise(self, sources: Sources) -> Sources:
         noise, eval_noise = (str(f.resolve()) if f else None for f in (self.options.noise, self.options.eval_noise))

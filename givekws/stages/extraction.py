@@ -2,7 +2,6 @@
 
 import functools
 import json
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +9,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from givekws.data.arks import write_ark, write_scp
+from givekws.data.arks import Index, read_matrices, write_ark
 from givekws.data.clip import Clip
 from givekws.data.noise import Condition
 from givekws.encoders import ENCODERS, Encoder
 from givekws.encoders.extract import extract
 from givekws.encoders.folder import load_encoder
 from givekws.errors import UserError
-from givekws.files import read_text, replacing, write_lines
+from givekws.files import replacing
+from givekws.jobs.run import Jobs, shards
+from givekws.jobs.worker import Task
 from givekws.registry import Choice
 from givekws.runtime import Runtime
 
@@ -31,37 +32,32 @@ class Shard:
     clips: Sequence[Clip]
     condition: Condition
     runtime: Runtime
-    ark: Path | None = None
-
-    def encode(self) -> list[tuple[str, np.ndarray]]:
-        return list(self._matrices())
-
-    def write(self) -> None:
-        """The offsets are written last, so they mark a finished shard."""
-        assert self.ark is not None
-        with replacing(self.ark) as temporary, temporary.open("wb") as file:
-            offsets = write_ark(file, self._matrices(), compress=True)
-        write_lines(self.ark.with_suffix(".json"), [json.dumps(offsets)])
+    ark: Path
+    compress: bool = True
 
     @property
-    def written(self) -> bool:
-        return self.ark is not None and self.ark.with_suffix(".json").exists()
+    def task(self) -> Task:
+        return Task(Shard.write, self, self.ark.with_suffix(".json"))
 
-    def _matrices(self) -> Iterator[tuple[str, np.ndarray]]:
+    def write(self) -> Index:
         source = self.encoder if isinstance(self.encoder, Path) else json.dumps(self.encoder)
-        return extract(_encoder(self.stream, source), self.stream, self.clips, self.runtime, self.condition)
+        matrices = extract(_encoder(self.stream, source), self.stream, self.clips, self.runtime, self.condition)
+        with replacing(self.ark) as temporary, temporary.open("wb") as file:
+            return write_ark(file, matrices, self.compress)
 
 
-def join(shards: Sequence[Shard], folder: Path, final: Path) -> None:
-    """Write one `feats.ark` and `feats.scp` in `folder`, which is about to be renamed to `final`."""
-    offsets = {}
-    with (folder / "feats.ark").open("wb") as joined:
-        for ark in (shard.ark for shard in shards if shard.ark):
-            start = joined.tell()
-            offsets.update({key: start + at for key, at in json.loads(read_text(ark.with_suffix(".json"))).items()})
-            with ark.open("rb") as piece:
-                shutil.copyfileobj(piece, joined)
-    write_scp(str(folder / "feats.scp"), final / "feats.ark", offsets)
+def stream_features(
+    encoder: Path | Choice, stream: str, clips: Sequence[Clip], condition: Condition, runtime: Runtime, jobs: Jobs
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Each clip's features, in order."""
+    with jobs.scratch() as scratch:
+        parts = [
+            Shard(encoder, stream, part, condition, runtime, scratch / f"{number}.ark", compress=False)
+            for number, part in enumerate(shards(clips))
+        ]
+        for _, part in zip(jobs.run(stream, [part.task for part in parts]), parts, strict=True):
+            yield from read_matrices(f"ark:{part.ark}")
+            part.ark.unlink()
 
 
 @functools.lru_cache(maxsize=len(ENCODERS))

@@ -1,16 +1,17 @@
 """Stage 3: each stream of each set through its frozen encoder, into Kaldi arks."""
 
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
+from givekws.data.features import write_dump
 from givekws.data.noise import write_babble
 from givekws.encoders.extract import check_texts
 from givekws.encoders.folder import describe_encoder, load_text_encoder
 from givekws.files import write_lines
+from givekws.jobs.run import shards
 from givekws.stages.encoders import make_encoder
 from givekws.stages.experiment import Experiment
-from givekws.stages.extraction import Shard, join
-from givekws.stages.jobs import shards
+from givekws.stages.extraction import Shard
 from givekws.stages.plan import ENCODER_MARK, Features, Plan
 from givekws.stages.preflight import require_streams
 
@@ -45,23 +46,22 @@ def _extract(experiment: Experiment, missing: list[Features]) -> None:
         check_texts(load_text_encoder(features.encoder), features.clips)
     work = [
         [
-            Shard(f.encoder, f.stream, clips, f.condition, experiment.runtime, f.dump.pieces / f"{number}.ark")
-            for number, clips in enumerate(shards(f.clips))
+            Shard(f.encoder, f.stream, clips, f.condition, experiment.runtime, f.dump.pieces / f"feats.{number}.ark")
+            for number, clips in enumerate(shards(f.clips), 1)
         ]
         for f in missing
     ]
-    pending = [[shard for shard in pieces if not shard.written] for pieces in work]
-    log.info(f"encoding {sum(len(shard.clips) for pieces in pending for shard in pieces):,} texts, sounds and videos")
-    with experiment.jobs() as jobs:
-        finished = jobs.map(Shard.write, [shard for pieces in pending for shard in pieces], "features")
-        for features, pieces, waiting in zip(missing, work, pending, strict=True):
-            for _ in waiting:
-                next(finished)
+    everything = [shard for pieces in work for shard in pieces]
+    pending = sum(len(shard.clips) for shard in everything if not shard.task.result.exists())
+    log.info(f"encoding {pending:,} texts, sounds and videos")
+    with closing(experiment.hardware.jobs(networks=True).run("features", [s.task for s in everything])) as indexes:
+        for features, pieces in zip(missing, work, strict=True):
+            arks = {shard.ark: next(indexes) for shard in pieces}
             with features.dump.write() as folder:
-                join(pieces, folder, features.dump.path)
+                write_dump(folder, features.dump.path, arks)
                 facts = describe_encoder(features.encoder)
                 write_lines(folder / ENCODER_MARK, [f"{facts['name']} {facts['fingerprint']}"])
-        next(finished, None)  # ends the progress bar
+        next(indexes, None)  # lets the jobs end
 
 
 def _make_babble(plan: Plan) -> None:

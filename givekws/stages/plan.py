@@ -15,7 +15,7 @@ from givekws.data.noise import AS_IS, CLEAN, Condition, NoiseBank
 from givekws.encoders import ENCODERS
 from givekws.encoders.folder import describe_encoder
 from givekws.errors import UserError
-from givekws.files import digest, stamp
+from givekws.files import digest, file_digest, stamp
 from givekws.registry import Choice, Registry
 from givekws.stages.dump import Dump
 from givekws.stages.experiment import Experiment
@@ -57,14 +57,15 @@ class Plan:
 
     def encoder(self, stream: str) -> Dump:
         choice, registry = self.config.choice(ENCODER_KEYS[stream]), ENCODERS[stream]
-        inputs = identity(registry, choice)
+        inputs = [stream, *identity(registry, choice)]
         if registry.build(choice).needs_fit:
             inputs += [self.train.fingerprint(stream), stream != "text" and self.alignment.path.name]
         return Dump.of(self.work.path, choice.name, 2 if stream == "text" else 3, inputs)
 
     @functools.cached_property
     def alignment(self) -> Dump:
-        inputs = [self.train.fingerprint("audio"), self.train.fingerprint("text"), self.train.phones]
+        given = self.train.phones and file_digest(self.work.path / "data/train/phones.ctm")
+        inputs: list[Any] = [self.train.fingerprint("audio"), self.train.fingerprint("text"), given]
         if len(self.train.phones) < len(self.train.clips):
             text = self.given["text"] if self.given else self.encoder("text").require()
             inputs += [identity(aligners, self.config.choice("aligner")), describe_encoder(text)["fingerprint"]]
@@ -106,7 +107,7 @@ class Plan:
         clips, encoder = data.having(stream, names), self.encoders[stream]
         inputs = describe_encoder(encoder)["fingerprint"], data.fingerprint(stream, clips), condition.fingerprint
         title = "-".join([name, stream, condition.name] if condition.noise else [name, stream])
-        dump = Dump.of(self.work.path, title, 3, inputs, self.experiment.runtime.dtype())
+        dump = Dump.of(self.work.path, title, 3, inputs, self.experiment.runtime.precision)
         return Features(dump, encoder, stream, clips, condition)
 
     def unchanged(self, name: str) -> dict[str, Features]:

@@ -34,6 +34,8 @@ class _Ready(NamedTuple):
 
 def check(experiment: Experiment, sets: Mapping[str, DataDir]) -> None:
     stages, config, plan = experiment.stages, experiment.config, Plan(experiment)
+    if 2 not in stages and 3 not in stages:
+        return
     sets = experiment.sets_used(sets)
     if 3 in stages:
         if "train" in sets:
@@ -72,7 +74,7 @@ def _ready(plan: Plan, stream: str) -> _Ready:
 
 def _written(plan: Plan, encoder: str) -> int:
     marks = [mark for mark in plan.work.path.glob(f"dump/*/{ENCODER_MARK}") if read_text(mark).startswith(encoder)]
-    return sum(mark.with_name("feats.ark").stat().st_size for mark in marks)
+    return sum(ark.stat().st_size for mark in marks for ark in mark.parent.glob("*.ark"))
 
 
 def _check_disk(plan: Plan, sets: Mapping[str, DataDir], encoders: Mapping[str, _Ready]) -> None:
@@ -86,7 +88,7 @@ def _check_disk(plan: Plan, sets: Mapping[str, DataDir], encoders: Mapping[str, 
             seconds[stream] += mean * _distinct(data.having(stream))
         seconds["audio"] += mean * copies * _distinct(data.having("audio", data.trials.query if data.trials else None))
     missing = [max(0, 2 * e.dim * (e.rate or UNITS_A_SECOND) * seconds[s] - e.written) for s, e in encoders.items()]
-    needed = 1.25 * sum(missing)  # an ark stands beside its shards while they are joined
+    needed = 1.1 * sum(missing)
     plan.work.path.mkdir(parents=True, exist_ok=True)
     free = shutil.disk_usage(dump if (dump := plan.work.path / "dump").exists() else plan.work.path).free
     if needed > free:

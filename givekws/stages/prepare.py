@@ -1,5 +1,6 @@
 """Stage 1: from a corpus to checked data directories."""
 
+import functools
 import logging
 import shutil
 from pathlib import Path
@@ -9,15 +10,15 @@ from filelock import FileLock
 from givekws.corpora import Corpus, corpora
 from givekws.corpora.miniature import generate
 from givekws.data.clip import MEDIA
-from givekws.data.content import merge_equal_clips
+from givekws.data.content import merge_equal_clips, with_textgrids
 from givekws.data.datadir import DataDir
 from givekws.errors import UserError
 from givekws.files import digest, file_digest, read_text, replacing_folder, stamp, write_lines
+from givekws.jobs.run import Jobs
 from givekws.registry import Choice
 from givekws.stages import preflight
 from givekws.stages.dump import Dump
 from givekws.stages.experiment import DOWNLOAD, Experiment
-from givekws.stages.jobs import Jobs
 from givekws.stages.workdir import Sources, check_set
 from givekws.training.holdout import hold_out, with_drawn_trials
 
@@ -47,7 +48,8 @@ def run(experiment: Experiment) -> None:
     own_noise = reader.noise(corpus)
     found = Sources(str(corpus), kept.noise, kept.eval_noise, str(own_noise) if own_noise else None, synthetic, names)
     work.path.mkdir(parents=True, exist_ok=True)
-    with FileLock(work.path / ".data.lock"), experiment.jobs() as jobs:  # systems may start side by side
+    jobs = experiment.hardware.jobs()
+    with FileLock(work.path / ".data.lock"):  # systems may start side by side
         stale = _clear(work.path / "data", origins, corpus)
         work.remember(experiment.with_given_noise(found))
         for name in (name for name in names if name in sets):
@@ -60,7 +62,10 @@ def run(experiment: Experiment) -> None:
 
 def _write(data: DataDir, origins: dict[Path, str], jobs: Jobs) -> None:
     """Write a set to its folder or, given two, split it into `train` and `dev`."""
-    data, split = merge_equal_clips(data, jobs.map).with_textgrids(), len(origins) == 2
+    (path, origin), split = next(iter(origins.items())), len(origins) == 2
+    pieces = path.with_name(f".{path.name}-{origin}.pieces")  # outlives a killed run, so that the next one continues
+    run = functools.partial(jobs.map, keep=pieces)
+    data = with_textgrids(merge_equal_clips(data, run), run)
     for (path, origin), part in zip(origins.items(), hold_out(data) if split else [data], strict=True):
         if path.name == "dev" and part.trials is None:
             part = with_drawn_trials(part)
@@ -68,6 +73,7 @@ def _write(data: DataDir, origins: dict[Path, str], jobs: Jobs) -> None:
             part.write(folder)
             write_lines(folder / ORIGIN, [path.name, origin])
         log.info(f"data/{path.name}: {part.describe()}" + ", held out of train" * (split and path.name == "dev"))
+    shutil.rmtree(pieces, ignore_errors=True)
 
 
 def _corpus(experiment: Experiment, reader: Corpus) -> Path:

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +11,22 @@ import torch
 from filelock import FileLock, Timeout
 
 from givekws.config import flatten
+from givekws.data.alignments import read_alignment
 from givekws.encoders.folder import load_text_encoder
 from givekws.errors import UserError
 from givekws.files import digest, read_yaml, write_yaml
 from givekws.model.folder import ModelFolder, build_network, is_model, save_model
 from givekws.model.network import Network
 from givekws.objectives import objectives
+from givekws.runtime import Runtime
 from givekws.scoring.metrics import evaluate
 from givekws.stages.choices import REGISTRIES
 from givekws.stages.decode import OpenSet
-from givekws.stages.encoders import read_phones
 from givekws.stages.experiment import UNTAGGED, Experiment
+from givekws.stages.options import Options
 from givekws.stages.plan import Plan
 from givekws.training.batches import Batches
+from givekws.training.distributed import joined, leads, processes
 from givekws.training.loss import Loss
 from givekws.training.transfer import freeze, take_over
 from givekws.training.units import UnitTable
@@ -31,6 +34,7 @@ from givekws.training.units import UnitTable
 log = logging.getLogger(__name__)
 STARTED = "settings.yaml"  # what the checkpoint beside it is being trained with
 CHECKPOINT, CURVES, LOG = "checkpoint.safetensors", "tensorboard", "train.log"
+LOCK, JOB_LOCK = ".lock", ".job.lock"
 
 
 def run(experiment: Experiment) -> None:
@@ -38,7 +42,9 @@ def run(experiment: Experiment) -> None:
         return log.info("--model was given, so there is nothing to train")
     plan, path, overwrite = Plan(experiment), experiment.path, experiment.options.overwrite
     settings = _settings(plan)
-    with _alone_in(path):
+    with _alone_in(path, LOCK):
+        with _alone_in(path, JOB_LOCK):  # a job may outlive the run that sent it
+            pass
         started = read_yaml(path / STARTED) if (path / STARTED).exists() else None
         if not overwrite and _is_trained(experiment, settings, started):
             log.info(f"{path / 'model'} is up to date")
@@ -48,9 +54,11 @@ def run(experiment: Experiment) -> None:
             for name in (CHECKPOINT, LOG):
                 (path / name).unlink(missing_ok=True)
             write_yaml(path / STARTED, settings)
-        with _logging_to(path / LOG):
-            log.debug(experiment.command)
+        jobs, nodes = experiment.hardware.jobs(networks=True), experiment.options.num_nodes
+        if jobs.runs_here(nodes):
             _train(plan, settings)
+        else:
+            jobs.call("train", _train_in_job, (experiment.options, settings), nodes)
 
 
 def _is_trained(experiment: Experiment, settings: dict[str, Any], started: dict[str, Any] | None) -> bool:
@@ -69,29 +77,52 @@ def _is_trained(experiment: Experiment, settings: dict[str, Any], started: dict[
     return False
 
 
+def _train_in_job(work: tuple[Options, dict[str, Any]]) -> None:
+    options, settings = work
+    _train(Plan(Experiment(options)), settings)
+
+
 def _train(plan: Plan, settings: dict[str, Any]) -> None:
+    experiment = plan.experiment
+    with (
+        joined(Runtime.choose(str(experiment.runtime.device), experiment.runtime.precision)) as runtime,
+        ExitStack() as held,
+    ):
+        if leads():
+            held.enter_context(_alone_in(experiment.path, JOB_LOCK))
+            held.enter_context(_logging_to(experiment.path / LOG))
+        log.debug(experiment.command)
+        _fit(plan, settings, runtime)
+
+
+def _fit(plan: Plan, settings: dict[str, Any], runtime: Runtime) -> None:
     from givekws.training.loop import Trainer  # TensorBoard is slow to import, and a finished run needs none
 
-    experiment, config, runtime = plan.experiment, plan.config, plan.experiment.runtime
-    torch.manual_seed(config.training.seed)
-    network, text_encoder = build_network(config, plan.encoders), load_text_encoder(plan.encoders["text"])
+    experiment, config = plan.experiment, plan.config
+    text_encoder = load_text_encoder(plan.encoders["text"])
+    torch.manual_seed(config.training.seed)  # only now: finding the encoders builds them, which draws numbers
+    network = build_network(config, plan.encoders)
     if experiment.source:
         take_over(network, config, experiment.source)
     freeze(network, config.training.freeze)
     if config.training.freeze:
         log.info(f"held fixed: {', '.join(config.training.freeze)}")
     loss = Loss(config, network.sizes | {"unit_count": len(text_encoder.inventory)})
-    units = UnitTable(list(plan.train.clips.values()), text_encoder, read_phones(plan) if "spans" in loss.needs else {})
+    phones = read_alignment(plan.alignment.require() / "phones.ctm").items() if "spans" in loss.needs else ()
+    units = UnitTable({name: clip.text or "" for name, clip in plan.train.clips.items()}, text_encoder, phones)
     tables = {stream: features.open() for stream, features in plan.unchanged("train").items()}
     noisy = [(copy.condition, copy.open()) for copy in plan.queries("train").values() if copy.condition.noise]
     batches, dev = Batches(config, plan.train, units, tables, noisy, loss.needs), OpenSet(plan, "dev")
 
     def validate(network: Network) -> dict[str, float]:
-        return {name: evaluate(dev.trials, dev.score(network, name).logits)["eer"] for name in dev.queries}
+        return {
+            name: evaluate(dev.trials, dev.decoding(name).score(network, runtime).logits)["eer"] for name in dev.queries
+        }
 
-    precision = str(runtime.dtype(training=True)).removeprefix("torch.")
+    precision = str(runtime.dtype).removeprefix("torch.")
     size = sum(parameter.numel() for parameter in network.parameters())
-    log.info(f"{size:,} parameters, {batches.pairs_per_epoch:,} pairs an epoch, on {runtime.device} in {precision}")
+    where = f"{runtime.device} in {precision}" + f", with {processes()} processes" * (processes() > 1)
+    log.info(f"{size:,} parameters, {batches.pairs_per_epoch:,} pairs an epoch, on {where}")
     trainer = Trainer(config.training, network, loss, batches, runtime, experiment.path / CHECKPOINT)
     progress = trainer.run(validate, experiment.path / CURVES)
     facts = {
@@ -103,7 +134,8 @@ def _train(plan: Plan, settings: dict[str, Any]) -> None:
         "synthetic": plan.work.sources.synthetic,
         "settings": settings,
     }
-    save_model(experiment.path / "model", config, network, plan.encoders, facts)
+    if leads():
+        save_model(experiment.path / "model", config, network, plan.encoders, facts)
     log.info(f"wrote {experiment.path / 'model'}")
 
 
@@ -137,10 +169,10 @@ def _refuse_changes(path: Path, old: dict[str, Any], new: dict[str, Any]) -> Non
 
 
 @contextmanager
-def _alone_in(path: Path) -> Iterator[None]:
+def _alone_in(path: Path, lock: str) -> Iterator[None]:
     path.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(path / ".lock").acquire(blocking=False)
+        held = FileLock(path / lock).acquire(blocking=False)
     except Timeout:
         raise UserError(f"another run is training in {path}. Wait for it, or give another --tag.") from None
     with held:

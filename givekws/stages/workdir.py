@@ -1,6 +1,7 @@
 """A work directory: the corpus and noise that it remembers, and its data directories."""
 
 import functools
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -38,23 +39,43 @@ class WorkDir:
         if aside.exists():
             raise UserError(f"{self.path} holds the miniature corpus's work. Choose another --work-dir.")
         aside.mkdir()
-        for name in ("data", "dump", "exp", SOURCES):
+        for name in ("data", "dump", "exp", "log", SOURCES):
             if (self.path / name).exists():
                 (self.path / name).rename(aside / name)
         self.sources = Sources()
 
     @functools.cached_property
-    def sets(self) -> dict[str, DataDir]:
+    def sets(self) -> Mapping[str, DataDir]:
         """The corpus's sets, and any data directory that the user has put beside them."""
         data = self.path / "data"
         for name in self.sources.sets or ["train"]:
             if not self.sources.sets or not is_data_dir(data / name):
                 raise UserError(f"{data / name} has not been prepared. Run with --stage 1.")
         added = sorted(path.name for path in data.iterdir() if is_data_dir(path) and not path.name.startswith("."))
-        sets = {name: DataDir.read(data / name) for name in dict.fromkeys([*self.sources.sets, *added])}
-        for name, content in sets.items():
-            check_set(name, content, data / name)
-        return sets
+        return _Sets(data, list(dict.fromkeys([*self.sources.sets, *added])))
+
+
+class _Sets(Mapping[str, DataDir]):
+    """Each is read on first use, so decoding does not wait for a large training set."""
+
+    def __init__(self, folder: Path, names: list[str]) -> None:
+        self.folder, self.names = folder, names
+        self._read: dict[str, DataDir] = {}
+
+    def __getitem__(self, name: str) -> DataDir:
+        if name not in self._read:
+            check_set(name, data := DataDir.read(self.folder / name), self.folder / name)
+            self._read[name] = data
+        return self._read[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
 
 def check_set(name: str, data: DataDir, origin: object) -> None:

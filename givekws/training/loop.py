@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -13,28 +14,16 @@ from tqdm import tqdm
 from givekws.config import TrainingConfig
 from givekws.errors import UserError
 from givekws.model.network import Network
-from givekws.objectives import Batch
 from givekws.runtime import Runtime
 from givekws.training.batches import Batches
 from givekws.training.checkpoint import Checkpoint, Progress
+from givekws.training.distributed import from_leader, leads
 from givekws.training.loss import Loss
+from givekws.training.step import Step
 
 log = logging.getLogger(__name__)
 Validate = Callable[[Network], dict[str, float]]  # the dev EER in each condition
 REPORT_EVERY = 20  # steps; reading a loss waits for the device
-
-
-def make_optimizer(config: TrainingConfig, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
-    if config.optimizer == "adamw":
-        return torch.optim.AdamW(parameters, config.lr, weight_decay=config.weight_decay, fused=True)
-    return torch.optim.SGD(
-        parameters,
-        config.lr,
-        config.momentum,
-        weight_decay=config.weight_decay,
-        nesterov=config.momentum > 0,
-        foreach=True,
-    )
 
 
 class Trainer:
@@ -44,8 +33,8 @@ class Trainer:
         self, config: TrainingConfig, network: Network, loss: Loss, batches: Batches, runtime: Runtime, checkpoint: Path
     ) -> None:
         self.config, self.network, self.loss, self.batches, self.runtime = config, network, loss, batches, runtime
-        self.modules = nn.ModuleDict({"network": network, "loss": loss}).to(runtime.device)
-        self.optimizer = make_optimizer(config, [p for p in self.modules.parameters() if p.requires_grad])
+        self.step = Step(config, network, loss, runtime)
+        self.modules, self.optimizer = self.step.learner, self.step.optimizer
         self.checkpoint = Checkpoint(checkpoint, self.modules, self.optimizer)
 
     def run(self, validate: Validate, tensorboard: Path) -> Progress:
@@ -57,7 +46,7 @@ class Trainer:
         progress = checkpoint.progress
         if progress.step > config.epochs * len(self.batches):
             raise UserError(f"{checkpoint.path} is past epoch {config.epochs}. Start anew with --overwrite.")
-        with SummaryWriter(str(tensorboard), purge_step=progress.step + 1) as curves:
+        with SummaryWriter(str(tensorboard), purge_step=progress.step + 1) if leads() else nullcontext() as curves:
             while progress.epoch < config.epochs:
                 if config.patience and progress.epoch - progress.best_epoch >= config.patience:
                     log.info(f"stopping: dev has not improved since epoch {progress.best_epoch}")
@@ -68,17 +57,7 @@ class Trainer:
             self.network.load_state_dict(checkpoint.best)
         return progress
 
-    def step(self, batch: Batch) -> Tensor:
-        with self.runtime.autocast(training=True):
-            losses = self.loss(batch, self.network(batch.enroll, batch.query, "mixed" in self.loss.needs))
-        self.optimizer.zero_grad()
-        losses[0].backward()
-        if self.config.clip_norm:
-            nn.utils.clip_grad_norm_(self.optimizer.param_groups[0]["params"], self.config.clip_norm, foreach=True)
-        self.optimizer.step()
-        return losses.detach()
-
-    def _epoch(self, progress: Progress, validate: Validate, curves: SummaryWriter) -> None:
+    def _epoch(self, progress: Progress, validate: Validate, curves: SummaryWriter | None) -> None:
         config, title = self.config, f"epoch {progress.epoch + 1}/{self.config.epochs}"
         self.modules.train()
         for part in config.freeze:  # so that running statistics stay fixed too
@@ -96,7 +75,7 @@ class Trainer:
                 pairs += len(batch.labels)
                 if progress.step % REPORT_EVERY == 0:
                     bar.set_postfix_str(self._report(losses[-REPORT_EVERY:], progress, curves), refresh=False)
-                if time.monotonic() - saved >= config.checkpoint_seconds:
+                if leads() and time.monotonic() - saved >= config.checkpoint_seconds:
                     self._check_weights(progress)
                     self.checkpoint.save()
                     saved = time.monotonic()
@@ -104,17 +83,19 @@ class Trainer:
         rate = pairs / (time.monotonic() - started)
         trained = f"{self._report(losses, progress)}, {rate:,.0f} pairs/s, " if losses else ""
 
-        eers = validate(self.network)
+        eers = from_leader(lambda: validate(self.network))
         eer = sum(eers.values()) / len(eers)
-        for condition, value in (eers | {"avg": eer}).items():
-            curves.add_scalar(f"dev_eer/{condition}", value, progress.step)
+        if curves:
+            for condition, value in (eers | {"avg": eer}).items():
+                curves.add_scalar(f"dev_eer/{condition}", value, progress.step)
         log.info(f"{title}: {trained}dev EER {eer:.2f} ({', '.join(f'{c} {value:.1f}' for c, value in eers.items())})")
         progress.epoch += 1
         if eer < progress.best_eer:
             progress.best_epoch, progress.best_eer = progress.epoch, eer
             if config.keep == "best":
                 self.checkpoint.best = {name: value.clone() for name, value in self.network.state_dict().items()}
-        self.checkpoint.save()
+        if leads():
+            self.checkpoint.save()
 
     def _report(self, losses: list[Tensor], progress: Progress, curves: SummaryWriter | None = None) -> str:
         means = torch.stack(losses).mean(0)

@@ -1,47 +1,55 @@
 """Each training clip's text units with their times, packed so that a batch is one lookup."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
 from rapidfuzz.distance import LCSseq
 
-from givekws.data.alignments import Alignment, Interval, plain_phone
-from givekws.data.clip import Clip
+from givekws.data.alignments import Interval, plain_phone
 from givekws.encoders import TextEncoder
 from givekws.objectives import Units
+from givekws.runtime import send
 
 
 class UnitTable:
-    def __init__(self, clips: Sequence[Clip], encoder: TextEncoder, phones: Alignment) -> None:
-        by_text = {text: encoder.text_units(text) for text in {clip.text or "" for clip in clips}}
-        units = [by_text[clip.text or ""] for clip in clips]
+    """Clips are numbered in the order of `texts`. `phones` gives times by utterance, and is gone through once."""
+
+    def __init__(
+        self, texts: Mapping[str, str], encoder: TextEncoder, phones: Iterable[tuple[str, Sequence[Interval]]]
+    ) -> None:
         numbers = {unit: number for number, unit in enumerate(encoder.inventory)}
-        self.keywords = [tuple(map(plain_phone, row)) for row in units]
-        self.lengths = np.array([len(row) for row in units])
+        units = {text: encoder.text_units(text) for text in set(texts.values())}
+        keywords = {text: tuple(map(plain_phone, row)) for text, row in units.items()}
+        self.keywords = [keywords[text] for text in texts.values()]
+        self.lengths = np.array([len(row) for row in self.keywords])
         self.starts = self.lengths.cumsum() - self.lengths
         # The last entry of each array is the padding.
-        self.ids = np.array([*(numbers[unit] for row in units for unit in row), -1])
-        spans = [unit_spans(row, phones.get(clip.id, [])) for row, clip in zip(self.keywords, clips, strict=True)]
-        self.spans = np.concatenate([*spans, np.zeros((1, 2), np.float32)])
+        self.ids = np.array([*(numbers[unit] for text in texts.values() for unit in units[text]), -1])
+        self.spans = np.zeros((len(self.ids), 2), np.float32)
+        starts = dict(zip(texts, self.starts.tolist(), strict=True))
+        for name, intervals in phones:
+            spans = unit_spans(keywords[texts[name]], intervals)
+            self.spans[starts[name] : starts[name] + len(spans)] = spans
 
-    def lookup(self, clips: np.ndarray, device: torch.device, limit: int | None = None) -> Units:
-        index = self._index(clips, self.lengths[clips].max())[:, :limit]
-        return Units(torch.from_numpy(self.ids[index]).to(device), torch.from_numpy(self.spans[index]).to(device))
+    def lookup(self, clips: np.ndarray, width: int, device: torch.device) -> Units:
+        index = self._index(clips, width)
+        return Units(send(self.ids[index], device), send(self.spans[index], device))
 
-    def agreeing(self, enroll: np.ndarray, query: np.ndarray) -> np.ndarray:
+    def agreeing(self, enroll: np.ndarray, query: np.ndarray, limit: int | None = None) -> np.ndarray:
+        """(count, 2): the row and position of each unit, up to `limit`, of the pairs whose two sides have the same."""
         width = max(self.lengths[enroll].max(), self.lengths[query].max())
-        return np.flatnonzero((self.ids[self._index(enroll, width)] == self.ids[self._index(query, width)]).all(1))
+        left, right = self.ids[self._index(enroll, width)], self.ids[self._index(query, width)]
+        return np.argwhere(((left == right).all(1, keepdims=True) & (left >= 0))[:, :limit])
 
     def _index(self, clips: np.ndarray, width: int) -> np.ndarray:
         steps = np.arange(width)
         return np.where(steps < self.lengths[clips, None], self.starts[clips, None] + steps, -1)
 
 
-def unit_spans(units: Sequence[str], phones: Sequence[Interval]) -> np.ndarray:
-    """(units, 2) times. An alignment may follow another pronunciation; only the phones in common, in order, get one."""
-    spans = np.zeros((len(units), 2), np.float32)
+def unit_spans(units: Sequence[str], phones: Sequence[Interval]) -> list[tuple[float, float]]:
+    """Each unit's times. An alignment may follow another pronunciation; only the phones in common, in order, count."""
+    spans = [(0.0, 0.0)] * len(units)
     for run in LCSseq.editops(units, [plain_phone(phone.label) for phone in phones]).as_matching_blocks():
-        if run.size:
-            spans[run.a : run.a + run.size] = [phone[:2] for phone in phones[run.b : run.b + run.size]]
+        spans[run.a : run.a + run.size] = [phone[:2] for phone in phones[run.b : run.b + run.size]]
     return spans

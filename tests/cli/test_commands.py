@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import logits, write
+from helpers import EXACT, logits, write
 
 from givekws.data.arks import read_matrices
 
@@ -19,21 +19,26 @@ def test_the_recipe_decode_and_compute_scores_agree(givekws, trained, model, cor
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("givekws.encoders.whisper._download", None)  # a model folder is complete
     for stream in ("text", "audio", "video"):
-        givekws("compute-feats", stream, moved, data, f"ark,scp:{stream}.ark,{stream}.scp")
-    givekws("compute-feats", "audio", moved, data, "ark,t:noisy.txt", *noise)
+        givekws("compute-feats", stream, moved, data, f"ark,scp:{stream}.ark,{stream}.scp", *EXACT)
+    givekws("compute-feats", "audio", moved, data, "ark,t:noisy.txt", *noise, *EXACT)
     tables = ["--text", "ark:text.ark", "--audio", "scp:audio.scp", "--video", "ark:cat video.ark |"]
     found = {}
     for condition, from_media, from_features in [
         ("clean", [], []),
         ("snr-5", noise, ["--query-audio", "ark:noisy.txt"]),
     ]:
-        assert givekws("decode", moved, data, condition, *from_media).status == 0
+        assert givekws("decode", moved, data, condition, *from_media, *EXACT).status == 0
         assert (
-            givekws("compute-scores", moved, data / "trials", f"{condition}.txt", *tables, *from_features).status == 0
+            givekws(
+                "compute-scores", moved, data / "trials", f"{condition}.txt", *tables, *from_features, *EXACT
+            ).status
+            == 0
         )
         found[condition] = logits(trained / f"exp/small/decode/test/{condition}/scores")
         np.testing.assert_allclose(logits(f"{condition}/scores"), found[condition], atol=1e-4)
         np.testing.assert_allclose(logits(f"{condition}.txt"), found[condition], atol=1e-4)
+    givekws("decode", moved, data, "fast", "--precision", "bfloat16")
+    assert 0 < np.abs(logits("fast/scores") - found["clean"]).max() < 0.02
     assert np.abs(found["clean"] - found["snr-5"]).max() > 1e-3
 
 
@@ -60,9 +65,9 @@ def test_compute_feats_takes_a_named_encoder_with_options(givekws, corpus, tmp_p
 
 
 def test_features_do_not_depend_on_the_number_of_jobs(givekws, corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr("givekws.stages.jobs.MIN_SHARD", 3)
+    monkeypatch.setattr("givekws.jobs.run.SHARD", 3)
     for jobs in (1, 2):
-        givekws("compute-feats", "audio", "whisper", corpus / "dev", f"ark:{tmp_path}/{jobs}.ark", "--nj", jobs)
+        givekws("compute-feats", "audio", "whisper", corpus / "dev", f"ark:{tmp_path}/{jobs}.ark", "--nj", jobs, *EXACT)
     one, two = (list(read_matrices(f"ark:{tmp_path}/{jobs}.ark")) for jobs in (1, 2))
     assert [key for key, _ in one] == [key for key, _ in two] == sorted(dict(one))
     np.testing.assert_allclose(*(np.concatenate([matrix for _, matrix in table]) for table in (one, two)), atol=1e-3)

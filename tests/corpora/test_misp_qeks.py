@@ -5,7 +5,7 @@ from helpers import write
 
 from givekws.corpora.misp_qeks import MispQeks
 from givekws.data.alignments import Interval, write_textgrid
-from givekws.data.content import merge_equal_clips
+from givekws.data.content import merge_equal_clips, with_textgrids
 from givekws.errors import UserError
 
 PAIRS = {1: ("m1-blue", "m2-blue"), 2: ("m1-blue", "m1-green"), 7: ("m1-blue", "m1-blue"), 8: ("m1-blue", "m2-blue")}
@@ -35,7 +35,7 @@ def test_hub_layout_merges_repeats_and_keeps_every_pair(tmp_path, corpus):
     )
     sets = MispQeks().read(tmp_path)
     assert list(sets) == ["train", "dev", "eval_seen", "eval_blind"]
-    train = merge_equal_clips(sets["train"]).with_textgrids()
+    train = with_textgrids(merge_equal_clips(sets["train"]))
     assert len(train.clips) == 3
     assert train.trials.ids == ["pair_000001", "pair_000002", "pair_000007", "pair_000008"]
     assert train.trials.labels == [True, False, True, True]

@@ -1,10 +1,12 @@
 import kaldiio
 import numpy as np
 import pytest
+import torch
 
-from givekws.data.arks import read_matrices, write_matrices
-from givekws.data.features import FeatureTable
+from givekws.data.arks import Located, locate_matrices, read_matrices, write_ark, write_matrices
+from givekws.data.features import FeatureTable, write_dump
 from givekws.errors import UserError
+from givekws.model.streams import Streams
 
 MATRICES = {
     name: np.random.default_rng(rows).normal(size=(rows, 4)).astype("f") for name, rows in [("a", 1), ("b", 12)]
@@ -77,21 +79,65 @@ def test_a_failed_write_keeps_the_old_file():
     assert_equal(read_matrices("ark:a.ark"))
 
 
-@pytest.mark.parametrize("dumped", [True, False])
-def test_a_table_gathers_a_padded_batch(tmp_path, dumped):
-    write_matrices("ark,scp:feats.ark,feats.scp", MATRICES.items(), compress=dumped)
-    table = FeatureTable.from_dump(tmp_path) if dumped else FeatureTable.read("scp:feats.scp", MATRICES)
-    batch, expected = np.zeros((2, 4, 12, 4), "f")
-    table.fill(batch, table.rows(["b", "missing", "a", "b"]))
+def gather(table, *keys):
+    return Streams.gather({"audio": [(table, table.rows(keys))]}, torch.device("cpu"), {})["audio"].values.numpy()
+
+
+def assert_gathers(table, tolerance):
+    expected = np.zeros((4, 12, 4), "f")
     expected[0] = expected[3] = MATRICES["b"]
     expected[2, :1] = MATRICES["a"]
-    np.testing.assert_allclose(batch, expected, atol=1e-4 * dumped)
+    batch = gather(table, "b", "missing", "a", "b")
+    batch[2, 1:] = 0  # padding may hold anything
+    np.testing.assert_allclose(batch, expected, atol=tolerance)
 
 
-def test_a_table_refuses_what_would_give_wrong_scores():
+@pytest.mark.parametrize("compress", [True, False])
+@pytest.mark.parametrize(
+    ("specifier", "in_place"),
+    [("scp:a.scp", True), ("ark:a.ark", True), ("scp:cat a.scp |", True), ("ark:cat a.ark |", False)],
+)
+def test_a_table_gathers_a_padded_batch(specifier, in_place, compress):
+    write_matrices("ark,scp:a.ark,a.scp", [*MATRICES.items(), ("unwanted", MATRICES["b"][:, :2])], compress)
+    assert isinstance(locate_matrices(specifier, MATRICES), Located) == in_place
+    assert_gathers(FeatureTable.read(specifier, MATRICES), 1e-4 * compress)
+
+
+def test_a_table_of_mixed_types_is_read_too(tmp_path):
+    write_matrices("ark,scp:a.ark,a.scp", [("a", MATRICES["a"])], compress=True)
+    kaldiio.save_ark("b.ark", {"b": MATRICES["b"].astype("d")}, scp="b.scp")
+    write_matrices("ark,scp:c.ark,c.scp", [("b", MATRICES["b"])])
+    for other in "bc":
+        assert_gathers(FeatureTable.read(f"scp:cat a.scp {other}.scp |", MATRICES), 1e-4)
+
+
+def test_a_dump_of_several_arks_opens_after_a_move_and_tells_of_damage(tmp_path):
+    arks = {}
+    for key, matrix in MATRICES.items():
+        with (ark := tmp_path / f"{key}.ark").open("wb") as file:
+            arks[ark] = write_ark(file, [(key, matrix)], compress=True)
+    (dump := tmp_path / "dump").mkdir()
+    write_dump(dump, tmp_path / "elsewhere", arks)
+    assert_gathers(FeatureTable.from_dump(dump), 1e-4)
+    (dump / "b.ark").write_bytes((dump / "b.ark").read_bytes()[:-2])
+    with pytest.raises(UserError, match="'b' is cut short"):
+        gather(FeatureTable.from_dump(dump), "b")
+    (dump / "b.ark").unlink()
+    with pytest.raises(UserError, match=r"has lost b\.ark"):
+        FeatureTable.from_dump(dump)
+
+
+def test_a_table_refuses_what_would_give_wrong_scores(tmp_path):
     a = MATRICES["a"]
-    for entries, message in [([a, a[:, :2]], "is 2 wide"), ([a, a * np.nan], "not finite")]:
-        with pytest.raises(UserError, match=message):
-            FeatureTable.from_matrices(zip("xy", entries, strict=True), "table")
-    with pytest.raises(UserError, match="holds 'x' twice"):
-        FeatureTable.from_matrices([("x", a), ("x", a)], "table")
+    for keys, entries, message in [
+        ("xy", [a, a[:, :2]], "is 2 wide"),
+        ("xy", [a, a * np.nan], "'y' holds values that are not finite"),
+        ("xx", [a, a], "holds 'x' twice"),
+    ]:
+        write_matrices("ark:a.ark", zip(keys, entries, strict=True))
+        for specifier in ("ark:a.ark", "ark:cat a.ark |"):
+            with pytest.raises(UserError, match=message):
+                gather(FeatureTable.read(specifier, "xy"), "x", "y")
+    (tmp_path / "a.ark").write_bytes((tmp_path / "a.ark").read_bytes()[:-1])
+    with pytest.raises(UserError, match="cut short"):
+        FeatureTable.read("ark:a.ark", "x")

@@ -34,6 +34,7 @@ def test_a_score_is_the_same_alone_and_in_any_batch(tables, fusion, monkeypatch)
     np.testing.assert_allclose(together, singly, atol=1e-5)
 
     monkeypatch.setattr(decoding, "BATCH_FRAMES", 200)
+    monkeypatch.setattr(decoding, "MATCHED_PAIRS", 2)
     monkeypatch.setattr(decoding, "CLIPS_HELD", 6)
     order = np.random.default_rng(0).permutation(len(TRIALS)).tolist()
     np.testing.assert_allclose(score(network, TRIALS.select(order), tables).logits, together[order], atol=1e-5)

@@ -36,9 +36,22 @@ def test_fusion_is_bypassed_for_a_query_without_video():
 def test_substitution_takes_a_tenth_to_a_half_of_the_frames_in_half_of_the_clips():
     audio, video = random_frames([30, *[20] * 999], 4), random_frames([15, *[10] * 999], 4)
     mixed = substitute(audio, video, torch.arange(1000) >= 100).values
-    changed = (mixed != audio.values).any(2)
+    changed = (mixed != audio.values[::2]).any(2)
     counts = changed.sum(1)
-    assert set(counts[100:].tolist()) == {0, 2, 4, 6, 8, 10}
-    assert (counts[100:] > 0).float().mean() == pytest.approx(0.5, abs=0.06)
-    assert not counts[:100].any()
-    assert torch.equal(mixed[changed], video.values.repeat_interleave(2, 1)[changed])
+    assert set(counts[50:].tolist()) == {2, 4, 6, 8, 10}
+    assert not counts[:50].any()
+    assert torch.equal(mixed[changed], video.values[::2].repeat_interleave(2, 1)[changed])
+
+    side = small_network().embed(random_streams(audio=[8] * 5, video=[4] * 5), "query", mixed=True)
+    for stream in ("audio", "video"):
+        assert (side.mixed[stream].values != side.shared[stream].values).any((1, 2)).tolist() == [1, 0, 1, 0, 1]
+
+
+def test_layers_that_are_multiplied_out_equal_the_plain_ones():
+    network, audio = small_network(fusion="mask"), random_frames([7, 3], 12)
+    projection, attention = network.projections["audio"], network.shared.attentions[0]
+    torch.testing.assert_close(x := projection(audio.values), torch.nn.Sequential.forward(projection, audio.values))
+    torch.testing.assert_close(attention(x, x, audio.mask), attention.out(attention.attend(x, x, audio.mask)))
+    convolution, linear = network.fusion.first, torch.nn.Linear(16, 12)
+    plain = torch.nn.Conv1d.forward(convolution, (linear(x) * audio.mask[..., None]).mT).mT
+    torch.testing.assert_close(convolution(x, audio.mask, after=linear), plain)

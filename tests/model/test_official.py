@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import logits, write
+from helpers import EXACT, logits, write
 
 from givekws.data.arks import write_matrices
 from givekws.model.heads import head_branches
@@ -22,7 +22,7 @@ def score(givekws, model, features, trials, folder):
         if entries := [(f"{side}{i}", matrix) for (side, own, i), matrix in features.items() if own == stream]:
             write_matrices(f"ark:{folder}/{stream}.ark", entries)
             tables += [f"--{stream}", f"ark:{folder}/{stream}.ark"]
-    return givekws("compute-scores", model, folder / "trials", folder / "scores", *tables).err, logits(
+    return givekws("compute-scores", *EXACT, model, folder / "trials", folder / "scores", *tables).err, logits(
         folder / "scores"
     )
 

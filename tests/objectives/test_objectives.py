@@ -33,13 +33,15 @@ def units(rows):
     return Units(torch.tensor(ids), torch.tensor(spans))
 
 
+def agreeing(rows):
+    return torch.tensor([[row, position] for row in rows for position in range(len(ENROLL[row]))] + [[-1, -1]] * 2)
+
+
 @pytest.fixture
 def batch():
     enroll = random_streams(text=[3, 2, 1, 2], audio=[16, 10, 7, 5], video=[8, 5, 4, 3])
     query = random_streams(text=[3, 2, 4, 2], audio=[12, 8, 10, 6], video=[6, 0, 5, 3])
-    batch = Batch(
-        torch.tensor([1.0, 1.0, 0.0, 1.0]), enroll, query, units(ENROLL), units(QUERY), torch.tensor([0, 1, 3])
-    )
+    batch = Batch(torch.tensor([1.0, 1.0, 0.0, 1.0]), enroll, query, units(ENROLL), units(QUERY), agreeing([0, 1, 3]))
     batch.clean_audio = random_frames([12, 8, 10, 6], DIMS["audio"])
     return batch
 
@@ -134,12 +136,12 @@ def test_the_total_is_the_weighted_sum(network, batch, outputs):
     torch.testing.assert_close(total, detection + 0.5 * alignment + 0.1 * contrastive)
 
 
-@pytest.mark.parametrize("agreeing", [[], [0, 1]])
-def test_a_batch_without_phone_times_trains_the_detector_alone(network, batch, outputs, agreeing):
+@pytest.mark.parametrize("rows", [[], [0, 1]])
+def test_a_batch_without_phone_times_trains_the_detector_alone(network, batch, outputs, rows):
     batch.enroll_units.spans.zero_()
     batch.query_units.spans.zero_()
-    batch.agreeing = torch.tensor(agreeing, dtype=torch.long)
+    batch.agreeing = agreeing(rows)
     total, detection, *others = losses(network, batch, outputs, detection=1, alignment=1, contrastive=1)
     total.backward()
     assert (total, others) == (detection, [0, 0])
-    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters() if parameter.grad is not None)

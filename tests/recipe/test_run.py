@@ -5,13 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import ROOT, logits, results, run
+from helpers import EXACT, ROOT, logits, results, run
 
 
 @pytest.fixture
 def misp_qeks(tmp_path):
     """A copy of the recipe, so that its default work directories are the test's own."""
-    unwanted = shutil.ignore_patterns("mini", "data", "dump", "exp", "sources.yaml")
+    unwanted = shutil.ignore_patterns("mini", "data", "dump", "exp", "log", "sources.yaml")
     return shutil.copytree(ROOT / "egs/misp_qeks", tmp_path / "misp qeks", ignore=unwanted)
 
 
@@ -46,11 +46,20 @@ def test_the_manuals_plugins_train_and_decode(corpus, finished, tmp_path):
     code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
     (tmp_path / "mine.py").write_text("\n".join(code))
     choices = ["fusion=shift", "fusion_conf.scale=0.5", "objectives.snr=0.1", "visual_encoder=pixels"]
-    options = ["--work_dir", finished.name, "--train-config", corpus / "small.yaml", "--plugin", "mine.py", "--nj=2"]
+    options = [
+        "--work_dir",
+        finished.name,
+        "--train-config",
+        corpus / "small.yaml",
+        "--plugin",
+        "mine.py",
+        "--nj=2",
+        *EXACT,
+    ]
     done = run(ROOT / "egs/custom/run.sh", *options, *(f"--set={c}" for c in choices), "--tag", "mine", cwd=tmp_path)
     assert re.search(r"epoch 2/2: .* snr \d", done.stderr)
 
-    decode = ["givekws", "decode", finished / "exp/mine/model", corpus / "test", "out"]
+    decode = ["givekws", "decode", finished / "exp/mine/model", corpus / "test", "out", *EXACT]
     assert "--plugin FILE" in run(*decode, cwd=tmp_path, status=1).stderr
     run(*decode, "--plugin", "mine.py", cwd=tmp_path)
     expected = logits(finished / "exp/mine/decode/test/clean/scores")

@@ -85,7 +85,7 @@ def test_what_a_later_stage_lacks_stops_the_run_before_stage_1(stages, work, cor
 
 
 def test_disk_space_is_checked_for_what_is_still_to_be_dumped(stages, finished, corpus, tmp_path, monkeypatch):
-    size = sum(ark.stat().st_size for ark in finished.glob("dump/*/feats.ark"))
+    size = sum(ark.stat().st_size for ark in finished.glob("dump/*/*.ark"))
     for free, work, refused in [(0.9 * size, tmp_path / "a", True), (0.5 * size, finished, False)]:
         monkeypatch.setattr(shutil, "disk_usage", lambda _, free=free: SimpleNamespace(free=free))
         result = stages(1, 3, "--corpus", corpus, "--work-dir", work)

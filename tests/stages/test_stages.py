@@ -8,7 +8,8 @@ from helpers import results, write
 
 from givekws.data.datadir import DataDir
 from givekws.data.media import write_audio
-from givekws.stages import extraction, jobs
+from givekws.jobs import run as jobs
+from givekws.stages import extraction
 
 
 def dumps(work):
@@ -102,20 +103,20 @@ def test_decoding_uses_the_models_encoders_whatever_the_configuration(stages, fi
 
 def test_a_killed_dump_goes_on_from_its_finished_shards(stages, finished, monkeypatch):
     (dump,) = finished.glob("dump/train-audio-copy1-*")
-    expected, written, write_shard = dict(kaldiio.load_ark(str(dump / "feats.ark"))), [], extraction.Shard.write
+    expected, written, write_shard = dict(kaldiio.load_ark(str(dump / "feats.1.ark"))), [], extraction.Shard.write
     shutil.rmtree(dump)
 
     def failing(shard):
         written.append(shard.ark.name)
         if len(written) == 3:
             raise KeyboardInterrupt
-        write_shard(shard)
+        return write_shard(shard)
 
-    monkeypatch.setattr(jobs, "MIN_SHARD", 5)
+    monkeypatch.setattr(jobs, "SHARD", 5)
     monkeypatch.setattr(extraction.Shard, "write", failing)
     assert (stages(3, 3).status, dump.exists()) == (130, False)
     assert stages(3, 3).status == 0
-    assert written == ["0.ark", "1.ark", "2.ark", "2.ark", "3.ark"]
+    assert written == [f"feats.{number}.ark" for number in (1, 2, 3, 3, 4)]
     for key, matrix in kaldiio.load_scp(str(dump / "feats.scp")).items():
         np.testing.assert_allclose(matrix, expected.pop(key), atol=5e-3)
     assert not expected

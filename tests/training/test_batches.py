@@ -1,24 +1,16 @@
 import numpy as np
 import pytest
 import torch
-from helpers import small_config
+from helpers import Letters, small_config
 
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.features import FeatureTable
 from givekws.data.noise import Condition
-from givekws.encoders import TextEncoder
 from givekws.training.batches import Batches
 from givekws.training.units import UnitTable
 
 TEXTS = ["ab", "ab", "abc", "abc", "cb", "cb"]
-
-
-class Letters(TextEncoder):
-    inventory = ("a", "b", "c")
-
-    def units(self, word):
-        return list(word)
 
 
 def table(offset):
@@ -32,7 +24,7 @@ def table(offset):
 def batches():
     data = DataDir({str(n): Clip(str(n), "r", "s", text=text) for n, text in enumerate(TEXTS)})
     config = small_config(training={"pairs_per_epoch": 2000, "batch_size": 2000, "drop_video": 0.3})
-    units = UnitTable(list(data.clips.values()), Letters(), {})
+    units = UnitTable({name: clip.text for name, clip in data.clips.items()}, Letters(), ())
     tables = {"text": table(0), "audio": table(0), "video": table(0)}
     noisy = [(Condition("copy1", [-5.0]), table(100)), (Condition("copy2", [3.0]), table(200))]
     return Batches(config, data, units, tables, noisy, {"units", "snr", "clean_audio"})
@@ -45,7 +37,9 @@ def test_noise_goes_into_its_share_of_the_queries_only(batches):
     assert (added > 0).float().mean() == pytest.approx(0.8, abs=0.03)
     assert batch.enroll["audio"].values.max() < 100
     assert batch.query.present["video"].float().mean() == pytest.approx(0.7, abs=0.03)
-    assert batch.agreeing.tolist() == batch.labels.nonzero()[:, 0].tolist()
+    expected = ((batch.enroll_units.ids >= 0) & batch.labels[:, None].bool()).nonzero()
+    assert torch.equal(batch.agreeing[: len(expected)], expected)
+    assert (batch.agreeing[len(expected) :] == -1).all()
 
 
 def test_each_epoch_has_fresh_pairs_that_can_be_drawn_again(batches):

@@ -3,6 +3,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from givekws.training import loop
+from givekws.training.step import Step
 from givekws.weights import load_weights
 
 pytestmark = pytest.mark.usefixtures("finished")
@@ -14,14 +15,14 @@ def weights(work, tag):
 
 def break_off(monkeypatch, steps):
     """Interrupt the training when it has taken this many more steps."""
-    step, left = loop.Trainer.step, iter(range(steps, -1000, -1))
+    step, left = Step.__call__, iter(range(steps, -1000, -1))
 
     def interrupted(self, batch):
         if next(left) == 0:
             raise KeyboardInterrupt
         return step(self, batch)
 
-    monkeypatch.setattr(loop.Trainer, "step", interrupted)
+    monkeypatch.setattr(Step, "__call__", interrupted)
 
 
 @pytest.mark.parametrize("settings", ["{optimizer: sgd, halve_every: 1}", "{optimizer: adamw, keep: best}"])
@@ -70,7 +71,7 @@ def test_divergence_stops_training_and_keeps_a_finite_checkpoint(stages, work):
 
 def test_training_leaves_a_log_and_curves(stages, work, monkeypatch):
     monkeypatch.setattr(loop, "REPORT_EVERY", 2)
-    stages(4, 4, "--tag", "logged", "--set", "objectives.enhancement=0.01", "--precision", "auto")
+    stages(3, 4, "--tag", "logged", "--set", "objectives.enhancement=0.01", "--precision", "auto")
     log = (work / "exp/logged/train.log").read_text().splitlines()
     assert "run.sh --corpus" in log[0] and "step 2: total" in log[2]
     curves = EventAccumulator(str(work / "exp/logged/tensorboard")).Reload()

@@ -57,4 +57,4 @@ def test_an_epoch_of_trials_holds_each_once():
 
 def test_only_the_phones_in_common_get_times():
     phones = [Interval(0, 1, "DH"), Interval(1, 2, "IY0"), Interval(2, 3, "EH2"), Interval(3, 4, "N")]
-    assert unit_spans(("DH", "AH", "EH", "N", "D"), phones).tolist() == [[0, 1], [0, 0], [2, 3], [3, 4], [0, 0]]
+    assert unit_spans(("DH", "AH", "EH", "N", "D"), phones) == [(0, 1), (0, 0), (2, 3), (3, 4), (0, 0)]

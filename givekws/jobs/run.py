@@ -1,0 +1,209 @@
+"""The sending side: tasks go out through a launcher, and their results come back as files."""
+
+import json
+import logging
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from tqdm import tqdm
+
+from givekws.errors import UserError
+from givekws.files import read_text
+from givekws.jobs.launch import cores
+from givekws.jobs.worker import Brief, Task, write_tasks
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+GIVEKWS = [sys.executable, "-m", "givekws"]
+LOCAL = "givekws run-local"
+SHARD, MAX_SHARDS = 256, 100  # shards grow past that size to keep to that number
+LOCAL_JOBS, SCHEDULED_JOBS = 16, 8  # the most by default, and the default
+LAG = 70  # seconds for which a shared file system may hide a new file
+
+
+def shards(items: Sequence[T]) -> list[Sequence[T]]:
+    """Pieces of work. They do not depend on the number of jobs, so neither do the results."""
+    count = min(-(-len(items) // SHARD), MAX_SHARDS)
+    return [items[number * len(items) // count : (number + 1) * len(items) // count] for number in range(count)]
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """A `$cmd`. As in Kaldi, it runs in the recipe's folder, and may lie there or in its `utils/`."""
+
+    cmd: str = LOCAL
+    recipe: Path = Path()
+
+    @property
+    def ours(self) -> bool:
+        return self._words[:2] == LOCAL.split()
+
+    @property
+    def local(self) -> bool:
+        return self.ours or Path(self._words[0]).name == "run.pl"
+
+    @property
+    def command(self) -> list[str]:
+        program, *options = self._words
+        if program == "givekws":
+            return [*GIVEKWS, *options]
+        places = [program, self.recipe / program, self.recipe / "utils" / program]
+        if not (found := next(filter(None, (shutil.which(str(place)) for place in places)), None)):
+            raise UserError(f"the launcher '{program}' is not a program on PATH or in {self.recipe}. See cmd.sh.")
+        return [str(Path(found).absolute()), *options]
+
+    @property
+    def _words(self) -> list[str]:
+        try:
+            return shlex.split(self.cmd) or LOCAL.split()
+        except ValueError as error:
+            raise UserError(f"cannot read the launcher {self.cmd}: {error}") from None
+
+
+class Jobs:
+    """Each job gets a GPU if `gpus` is not 0. Work that one local job would do runs in this process instead."""
+
+    def __init__(
+        self,
+        count: int | None,
+        plugins: Sequence[Path] = (),
+        launcher: Launcher = Launcher(),
+        logs: Path | None = None,
+        gpus: int = 0,
+    ) -> None:
+        self.count = count or (min(cores(), LOCAL_JOBS) if launcher.local else SCHEDULED_JOBS)
+        self.plugins, self.launcher, self.logs, self.gpus = [path.absolute() for path in plugins], launcher, logs, gpus
+
+    def run(self, name: str, tasks: Sequence[Task]) -> Generator[Any, None, None]:
+        """Results in the order of the tasks, under a progress bar. Only the tasks that are not done are run."""
+        pending = [task for task in tasks if not task.result.exists()]
+        count = min(self.count, len(pending))
+        with ExitStack() as stack:
+            finish: Callable[[Task], None] = Task.run
+            if count > self.launcher.ours:
+                launch = stack.enter_context(self._launch(name, [pending[n::count] for n in range(count)]))
+                finish = launch.wait_for
+            for task in tqdm(tasks, name, disable=None if len(pending) > 1 else True, leave=False):
+                if not task.result.exists():
+                    finish(task)
+                yield json.loads(read_text(task.result))
+
+    def map(self, name: str, function: Callable[[Any], Any], items: Sequence[Any], keep: Path | None) -> Iterator[Any]:
+        """Each item's result, as plain data. With `keep`, finished shards stay there for a later call."""
+        with self.scratch() as scratch:
+            folder = keep or scratch
+            tasks = [Task(_each, (function, s), folder / f"{name}.{n}.json") for n, s in enumerate(shards(items))]
+            for results in self.run(name, tasks):
+                yield from results
+
+    def runs_here(self, nodes: int = 1) -> bool:
+        return self.launcher.ours and nodes == 1 and self.gpus <= 1
+
+    def call(self, name: str, function: Callable[[Any], Any], argument: Any, nodes: int = 1) -> None:
+        """Run one piece of work, on all the GPUs of each node together."""
+        if self.runs_here(nodes):
+            return function(argument)
+        processes = max(1, self.gpus) if nodes > 1 or self.gpus > 1 else None
+        with self.scratch() as scratch:
+            tasks = [Task(function, argument, scratch / f"{node}.json") for node in range(nodes)]
+            with self._launch(name, [[task] for task in tasks], processes) as launch:
+                for task in tasks:
+                    launch.wait_for(task)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private folder that all jobs can reach."""
+        if self.logs:
+            self.logs.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".givekws", dir=self.logs, ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
+
+    @contextmanager
+    def _launch(self, name: str, shares: list[list[Task]], processes: int | None = None) -> Iterator["_Launch"]:
+        local = self.launcher.local
+        spread = self.gpus if local and not processes else 0
+        brief = Brief(Path.cwd(), self.plugins, len(shares), os.getpid() if local else None, spread, processes)
+        with self.scratch() as folder, (folder / "launcher").open("w") as output:
+            for number, tasks in enumerate(shares, 1):
+                write_tasks(folder, number, brief, tasks)
+            variable = "JOB"
+            while any(variable in text for text in (str(folder), quote(str(folder)), sys.executable)):
+                variable += "N"
+            logs = [self.logs / f"{name}.{n}.log" if self.logs else None for n in range(1, len(shares) + 1)]
+            for old in filter(None, logs):
+                old.unlink(missing_ok=True)
+            words = [*self.launcher.command, *["--gpu", str(processes or 1)] * bool(self.gpus)]
+            words += ["--max-jobs-run", str(len(shares))] * bool(local and processes)
+            words += [f"{variable}=1:{len(shares)}", str((self.logs or folder) / f"{name}.{variable}.log")]
+            words += [*GIVEKWS, "job", quote(str(folder)), variable]  # a launcher hands its words to a shell
+            with subprocess.Popen(words, cwd=self.launcher.recipe, stdout=output, stderr=output) as process:
+                try:
+                    yield (launch := _Launch(process, folder, shares, logs, echo=len(shares) == 1 or bool(processes)))
+                    while process.poll() is None:
+                        launch.pause()
+                    launch.echo()
+                finally:
+                    process.terminate()
+
+
+class _Launch:
+    """Jobs under way. With `echo`, the first one's log is shown as it grows."""
+
+    def __init__(
+        self, process: subprocess.Popen, folder: Path, shares: list[list[Task]], logs: list[Path | None], echo: bool
+    ) -> None:
+        self.process, self.folder, self.logs = process, folder, logs
+        self.number = {task.result: number for number, tasks in enumerate(shares, 1) for task in tasks}
+        self.started, self.shown = time.monotonic(), 0 if echo else None
+
+    def wait_for(self, task: Task) -> None:
+        ended = None
+        while True:
+            status = self.process.poll()
+            if task.result.exists():
+                return
+            for error in sorted(self.folder.glob("*.error")):
+                raise self._failure(int(error.stem), read_text(error).strip())
+            ended = ended or (None if status is None else time.monotonic())
+            if status or (ended and time.monotonic() - ended > LAG):
+                said = (self.folder / "launcher").read_text(errors="replace").strip().removeprefix("givekws: error: ")
+                why = "It may have been killed, for want of time or memory."
+                raise self._failure(self.number[task.result], f"{why} The launcher said: {said or 'nothing'}")
+            self.pause()
+
+    def pause(self) -> None:
+        self.echo()
+        time.sleep(min(0.01 + (time.monotonic() - self.started) / 500, 2))
+
+    def echo(self) -> None:
+        if self.shown is None or not self.logs[0] or not self.logs[0].exists():
+            return
+        with self.logs[0].open("rb") as file:
+            file.seek(self.shown)
+            text = file.read().rpartition(b"\n")
+        self.shown += len(text[0] + text[1])
+        for line in text[0].decode(errors="replace").splitlines():
+            if line and not line.startswith(("#", "givekws: error:")):
+                log.info(line)
+
+    def _failure(self, number: int, reason: str) -> UserError:
+        file = self.logs[number - 1]
+        if file is None:
+            return UserError(reason)
+        return UserError(f"job {number} failed. {reason}" + f"\nIts log is {file}" * file.exists())
+
+
+def _each(work: tuple[Callable[[Any], Any], Sequence[Any]]) -> list[Any]:
+    function, items = work
+    return [function(item) for item in items]

@@ -1,0 +1,17 @@
+"""Settings of the whole process, which commands make and the library leaves to its caller."""
+
+import ctypes
+import gc
+import sys
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+
+
+def tune_process() -> None:
+    """Spare the work that large lists and batches otherwise cause behind the scenes."""
+    gc.set_threshold(100_000)  # the collector would search millions of clips for cycles, again and again
+    # By default each batch's memory goes back to the system, and is faulted in anew for the next.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(M_TRIM_THRESHOLD, 2**29)
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_ARENA_MAX, 1)

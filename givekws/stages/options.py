@@ -1,0 +1,32 @@
+"""The arguments of a recipe."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass
+class Options:
+    """The arguments of `run.sh`. The first four are the recipe's own, and `stages` comes from the stage script."""
+
+    recipe: Path
+    layout: str
+    default_config: str
+    miniature_config: str | None = None
+    stages: list[int] = field(default_factory=list)  # the first and the last
+    corpus: str | None = None
+    model: Path | None = None
+    init_model: Path | None = None
+    noise: Path | None = None
+    eval_noise: Path | None = None
+    work_dir: Path | None = None
+    train_config: Path | None = None
+    set: list[str] = field(default_factory=list)
+    plugin: list[Path] = field(default_factory=list)
+    tag: str | None = None
+    overwrite: bool = False
+    nj: int | None = None
+    cmd: str | None = None
+    num_nodes: int = 1
+    ngpu: int | None = None
+    device: str = "auto"
+    precision: str = "auto"

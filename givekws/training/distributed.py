@@ -1,0 +1,85 @@
+"""Several processes on one batch, with the result of one.
+
+Each runs the network on its share of the rows. The outputs are then joined, and all compute the objectives on the
+whole batch, so a loss that compares rows or averages over phones needs to know nothing of this.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from givekws.layers import own_rows
+from givekws.model.network import Network, Outputs
+from givekws.model.streams import Streams
+from givekws.runtime import Runtime, send
+from givekws.training.nested import map_tensors
+
+T = TypeVar("T")
+PATIENCE = timedelta(hours=2)  # the others wait while the first process validates
+
+
+@contextmanager
+def joined(runtime: Runtime) -> Iterator[Runtime]:
+    """Meet the other processes that torchrun has started, if any, and yield this one's device."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "TORCHELASTIC_RUN_ID" not in os.environ:
+        yield runtime
+        return
+    if runtime.device.type == "cuda":
+        runtime = replace(runtime, device=torch.device("cuda", int(os.environ["LOCAL_RANK"])))
+        torch.cuda.set_device(runtime.device)
+    dist.init_process_group("nccl" if runtime.device.type == "cuda" else "gloo", timeout=PATIENCE)
+    yield runtime
+    dist.destroy_process_group()
+
+
+def processes() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def leads() -> bool:
+    """Whether this is the one process that validates and writes."""
+    return processes() == 1 or dist.get_rank() == 0
+
+
+def from_leader(compute: Callable[[], T]) -> T:
+    """Compute something once, so that all processes decide alike."""
+    box: list[Any] = [compute() if leads() else None]
+    if processes() > 1:
+        dist.broadcast_object_list(box)
+    return box[0]
+
+
+def in_shares(network: Network, enroll: Streams, query: Streams, mixed: bool) -> Outputs:
+    if processes() == 1:
+        return network(enroll, query, mixed)
+    some = next(iter(enroll.present.values()))
+    total = len(some)
+    count = 2 * math.ceil(total / processes() / 2)  # even, because substitution takes every second row
+    positions = torch.arange(count) + count * dist.get_rank()
+    rows = send(positions.clamp(max=total - 1).numpy(), some.device)  # the last row fills up the last shares
+    token = own_rows.set((rows, total))
+    outputs = network(*map_tensors(lambda tensor: tensor[rows], (enroll, query)), mixed)
+    own_rows.reset(token)
+    # A tensor without rows, such as GIVE's gate, is the same everywhere.
+    return map_tensors(lambda part: _Join.apply(part)[:total] if part.shape[:1] == (count,) else part, outputs)
+
+
+class _Join(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, part: Tensor) -> Tensor:
+        whole = part.new_empty(processes() * len(part), *part.shape[1:])
+        dist.all_gather(list(whole.chunk(processes())), part.contiguous())
+        return whole
+
+    @staticmethod
+    def backward(_: Any, whole: Tensor) -> Tensor:
+        """The shares' gradients must add up, and DistributedDataParallel takes their mean."""
+        return whole.chunk(processes())[dist.get_rank()] * processes()

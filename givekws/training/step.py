@@ -1,0 +1,64 @@
+"""One step of training: losses, gradients and the update. Nothing in it waits for the device."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from givekws.config import TrainingConfig
+from givekws.model.network import Network
+from givekws.objectives import Batch
+from givekws.runtime import Runtime
+from givekws.training.distributed import in_shares, processes
+from givekws.training.graphs import Replayer
+from givekws.training.loss import Loss
+
+
+def make_optimizer(config: TrainingConfig, parameters: Iterable[nn.Parameter], fused: bool) -> torch.optim.Optimizer:
+    if config.optimizer == "adamw":
+        return torch.optim.AdamW(parameters, config.lr, weight_decay=config.weight_decay, fused=fused)
+    nesterov = config.momentum > 0
+    return torch.optim.SGD(
+        parameters, config.lr, config.momentum, weight_decay=config.weight_decay, nesterov=nesterov, foreach=True
+    )
+
+
+class Learner(nn.Module):
+    """All that is trained."""
+
+    def __init__(self, network: Network, loss: Loss) -> None:
+        super().__init__()
+        self.network, self.loss = network, loss
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.loss(batch, in_shares(self.network, batch.enroll, batch.query, "mixed" in self.loss.needs))
+
+
+class Step:
+    def __init__(self, config: TrainingConfig, network: Network, loss: Loss, runtime: Runtime) -> None:
+        self.clip_norm, self.runtime = config.clip_norm, runtime
+        self.learner = Learner(network, loss).to(runtime.device)
+        self.parameters = [parameter for parameter in self.learner.parameters() if parameter.requires_grad]
+        self.optimizer = make_optimizer(config, self.parameters, fused=runtime.device.type != "meta")
+        self._forward: nn.Module = self.learner
+        self._replayer = None
+        if processes() > 1:  # which parts a batch uses depends on its streams and on the objectives
+            self._forward = DistributedDataParallel(self.learner, find_unused_parameters=True)
+        elif config.cuda_graphs and runtime.device.type == "cuda":
+            self._replayer = Replayer(self._gradients, self.parameters)
+
+    def __call__(self, batch: Batch) -> Tensor:
+        """The total loss, followed by each term before its weight."""
+        losses = (self._replayer or self._gradients)(batch)
+        if self.clip_norm:
+            nn.utils.clip_grad_norm_(self.parameters, self.clip_norm, foreach=self.runtime.device.type != "meta")
+        self.optimizer.step()
+        return losses
+
+    def _gradients(self, batch: Batch) -> Tensor:
+        self.optimizer.zero_grad()
+        with self.runtime.autocast():
+            losses = self._forward(batch)
+        losses[0].backward()
+        return losses.detach()

@@ -1,0 +1,77 @@
+"""A training step on the meta device, where a stray CPU tensor or a look at a value is an error, as a GPU would make it
+an error or a wait."""
+
+import pytest
+import torch
+from helpers import DIMS, RATES, small_config
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from givekws import Frames
+from givekws.model.network import Network
+from givekws.runtime import Runtime
+from givekws.training.loss import Loss
+from givekws.training.nested import tensors
+from givekws.training.step import Step
+
+META = torch.device("meta")
+ALL = {"detection": 1, "alignment": 0.5, "contrastive": 0.1, "enhancement": 0.01}
+
+
+class OneDevice(TorchDispatchMode):
+    """The meta device itself lets some mixtures and copies pass."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        used = [x for x in tree_leaves((args, kwargs, result)) if isinstance(x, torch.Tensor) and x.ndim]
+        assert all(x.is_meta for x in used), f"{function} has a CPU tensor"
+        return result
+
+
+def train(pair_batches, device, **settings):
+    config = small_config(objectives=ALL, **settings)
+    network = Network(config, DIMS, RATES)
+    loss = Loss(config, network.sizes)
+    return Step(config.training, network, loss, Runtime(device)), list(pair_batches(config, loss.needs, device))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"fusion": "give"},
+        {"fusion": "mask", "training": {"optimizer": "adamw"}},
+        {"fusion": "mask", "network": {"dim": 16, "pad_to": {"text": 4, "audio": 20, "video": 50}}},
+    ],
+)
+def test_a_step_stays_on_its_device_and_never_waits(pair_batches, settings):
+    step, batches = train(pair_batches, META, **settings)
+    with OneDevice():
+        assert step(batches[0]).shape == (5,)
+    assert step.learner.network.heads.weight.grad.is_meta
+
+
+@pytest.mark.parametrize(
+    "mistake", [lambda x: x.values * float(x.lengths.max()), lambda x: x.values[:, torch.arange(x.mask.shape[1])]]
+)
+def test_the_check_catches_a_wait_and_a_stray_tensor(pair_batches, mistake):
+    step, batches = train(pair_batches, META)
+    step.learner.network.fusion.forward = lambda audio, video: Frames(mistake(audio), audio.mask)
+    with pytest.raises((RuntimeError, AssertionError), match=r"meta tensors|has a CPU tensor"), OneDevice():
+        step(batches[0])
+
+
+def test_a_device_gets_few_shapes(pair_batches):
+    def shapes(device):
+        return {tuple(x.shape for x in tensors(b)) for b in train(pair_batches, device, training={"batch_size": 8})[1]}
+
+    assert len(shapes(META)) <= 3 < 20 < len(shapes(torch.device("cpu")))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_graphs_train_as_plain_steps_do(pair_batches):
+    found = []
+    for graphs in (False, True):
+        torch.manual_seed(0)
+        step, batches = train(pair_batches, torch.device("cuda"), training={"batch_size": 8, "cuda_graphs": graphs})
+        found.append(torch.stack([(torch.manual_seed(n), step(batch))[1] for n, batch in enumerate(batches)]))
+    torch.testing.assert_close(*found, atol=0.05, rtol=0.02)

@@ -1,0 +1,75 @@
+"""The networks on a GPU, with random weights, and what stages 3 to 6 would take at MISP-QEKS's size.
+
+It needs no media, no download and no installation: only torch, numpy, and the libraries in `LIGHT`.
+"""
+
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+
+from benchmarks.material import AV_HUBERT, RATES, Material, media
+from benchmarks.train import training_rate
+from givekws.config import Config
+from givekws.decoding.trials import score_trials
+from givekws.encoders import Encoder, visual_encoders
+from givekws.encoders.extract import encode
+from givekws.encoders.whisper import POSITIONS, Layer, Whisper
+from givekws.model.network import Network
+from givekws.registry import Choice
+from givekws.runtime import Runtime
+
+LIGHT = ["kaldiio", "pydantic", "pyyaml", "rapidfuzz", "safetensors", "tqdm"]
+SOUNDS, VIDEOS = 1_220_000 + 3 * 500_000 + 4 * 110_000, 1_220_000  # with the noisy copies, if no clip repeats
+TRAINED, SCORED = 3 * 500_000, 5 * (110_000 + 3 * 10_000)  # with dev after each epoch
+
+
+def measure(folder: Path, args: Namespace) -> Iterator[str]:
+    runtime = Runtime.choose(args.device)
+    name = torch.cuda.get_device_name(runtime.device) if runtime.device.type == "cuda" else runtime.device
+    yield f"{name}, torch {torch.__version__}, {runtime.dtype}"
+    material, training = Material.of(round(40_000 * args.size)), []
+    tables = material.dumps(folder, AV_HUBERT)
+    for graphs in (False, True):
+        training.append(training_rate(material, tables, {"training": {"cuda_graphs": graphs}}, runtime, warm_up=100))
+        yield f"GIVE-KWS training, from arks, cuda_graphs {graphs}: {training[-1]:,.0f} pairs/s"
+
+    network, trials = Network(Config(), AV_HUBERT, RATES), material.data.trials
+    assert trials is not None
+    query = {stream: tables[stream] for stream in ("audio", "video")}
+    scoring = len(trials) / _seconds(lambda: score_trials(network, trials, tables, query, runtime))
+    yield f"scoring, no clip repeated: {scoring:,.0f} pairs/s"
+
+    rates = {}
+    for name, stream, count in [
+        ("whisper", "audio", 20_000),
+        ("whisper, exact", "audio", 1000),
+        ("avhubert", "video", 2000),
+        ("cnn_resnet", "video", 2000),
+    ]:
+        encoder, clips = _encoder(name), list(map(torch.from_numpy, media(stream, max(1, round(count * args.size)))))
+        inputs = [clip[:, None] for clip in clips] if stream == "audio" else clips
+        rates[name] = len(clips) / _seconds(lambda: list(encode(encoder, stream, inputs, runtime)))  # noqa: B023
+        yield f"{name}, on decoded clips, one process: {rates[name]:,.0f} clips/s"
+    parts = [SOUNDS / rates["whisper"] + VIDEOS / rates["avhubert"], TRAINED / max(training), SCORED / scoring]
+    yield "projected minutes in the networks: " + ", ".join(f"stage {n} {s / 60:.1f}" for n, s in enumerate(parts, 3))
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    work()
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def _encoder(name: str) -> Encoder:
+    if not name.startswith("whisper"):
+        (encoder := visual_encoders.build(Choice(name, {"random_weights": True}))).load_pretrained()
+        return encoder
+    parts = {"conv1": torch.nn.Conv1d(80, 384, 3), "conv2": torch.nn.Conv1d(384, 384, 3)}  # of Whisper-tiny's size
+    parts |= {"embed_positions": torch.nn.Embedding(POSITIONS, 384), "layer_norm": torch.nn.LayerNorm(384)}
+    parts |= {"layers": torch.nn.ModuleList(Layer(384) for _ in range(4))}
+    (encoder := Whisper(exact=name != "whisper")).restore(torch.nn.ModuleDict(parts).state_dict())
+    return encoder

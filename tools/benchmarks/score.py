@@ -1,0 +1,48 @@
+"""`givekws compute-scores` as a whole process on float32 arks, and the same work through the Python API."""
+
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.material import CNN_RESNET, RATES, Material
+from benchmarks.timing import GIVEKWS, against, timed
+from givekws.config import Config
+from givekws.data.arks import write_matrices
+from givekws.data.features import FeatureTable
+from givekws.decoding.trials import score_trials
+from givekws.encoders.folder import SETTINGS
+from givekws.files import write_lines, write_yaml
+from givekws.model.folder import ModelFolder, build_network, save_model
+from givekws.model.official import INTEGER_SCALE, official_config
+from givekws.runtime import Runtime
+
+
+def measure(folder: Path, args: Namespace) -> Iterator[str]:
+    encoders = {stream: folder / "encoders" / stream for stream in CNN_RESNET}
+    for stream, path in encoders.items():
+        write_yaml(path / SETTINGS, {"output_dim": CNN_RESNET[stream], "rate": RATES[stream]})
+    configs = {"official": official_config(None, INTEGER_SCALE), "mask": Config(fusion="mask"), "give": Config()}
+    for name, config in configs.items():
+        save_model(folder / name, config, build_network(config, encoders), encoders, {})
+    many = round(50_000 * args.size)
+    for trials, clips in [(100, None), (many, round(0.13 * many)), (many, None)]:
+        material = Material.of(trials, clips)
+        assert material.data.trials is not None
+        write_lines(folder / "trials", material.data.trials.lines())
+        tables = {stream: f"ark:{folder}/{stream}.ark" for stream in CNN_RESNET}
+        for stream, width in CNN_RESNET.items():
+            write_matrices(tables[stream], material.matrices(stream, width))
+        work = f"{trials:,} trials over {len(material.frames):,} clips"
+        for name in configs:
+            options = (f"--{stream}={table}" for stream, table in tables.items())
+            cost = timed(*GIVEKWS, "compute-scores", folder / name, folder / "trials", folder / "scores", *options)
+            rate = trials / cost.seconds
+            ratio = against(rate, args.official.get("score_pairs_per_s"))
+            yield f"{work}, {name}: {cost.seconds:.1f} s, {cost.gigabytes:.1f} GB, {rate:,.0f} pairs/s{ratio}"
+
+        network = ModelFolder.open(folder / "give").load_network()
+        opened = {stream: FeatureTable.read(table, material.frames) for stream, table in tables.items()}
+        started = time.perf_counter()
+        score_trials(network, material.data.trials, opened, {s: opened[s] for s in ("audio", "video")}, Runtime())
+        yield f"{work}, give, score_trials() on open tables: {time.perf_counter() - started:.2f} s"
