@@ -1,5 +1,6 @@
 """The typed YAML configuration of a system, with `base:` and `--set`."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,6 +14,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
 )
 
 from givekws.errors import UserError, refuse, unknown
@@ -22,6 +24,7 @@ from givekws.registry import Choice
 Options = dict[str, Any]
 Layer = tuple[object, dict[str, Any]]  # some settings, after the name of their origin
 Share = Annotated[float, Field(ge=0, le=1)]
+Decibels = Annotated[float, Field(ge=-200, le=200)]
 ENCODER_KEYS = {"text": "text_encoder", "audio": "audio_encoder", "video": "visual_encoder"}
 PLUGIN_KEYS = ("aligner", *ENCODER_KEYS.values(), "fusion", "matcher")
 
@@ -44,6 +47,30 @@ class NoiseConfig(Section):
     eval_snrs: list[float] = [5.0, 0.0, -5.0, -10.0]
     weights: dict[str, NonNegativeFloat] = {}
     seed: NonNegativeInt = 0
+
+
+class ConditionConfig(Section):
+    enroll_snr: Decibels | None = None
+    reverb: Annotated[float, Field(ge=0, le=10)] = 0.0
+    talker_snr: Decibels | None = None
+    video_delay: Annotated[float, Field(ge=-30, le=30)] = 0.0
+    dropped: Share = 0.0
+    covered: Share = 0.0
+    video: Literal["own", "other", "zeroed", "removed"] = "own"
+    snrs: list[Decibels] | None = None
+    train_share: Share = 0.0
+
+    @property
+    def is_heard(self) -> bool:
+        return self.enroll_snr is not None or self.changes_query_audio
+
+    @property
+    def changes_query_audio(self) -> bool:
+        return self.talker_snr is not None or bool(self.reverb)
+
+    @property
+    def changes_pixels(self) -> bool:
+        return bool(self.video_delay or self.dropped or self.covered) or self.video == "other"
 
 
 class TrainingConfig(Section):
@@ -87,7 +114,18 @@ class Config(Section):
     objectives: dict[str, NonNegativeFloat] = {"detection": 1.0, "alignment": 0.5, "contrastive": 0.1}
     objectives_conf: dict[str, Options] = {}
     noise: NoiseConfig = NoiseConfig()
+    conditions: dict[str, ConditionConfig] = {}
     training: TrainingConfig = TrainingConfig()
+
+    @field_validator("conditions")
+    @classmethod
+    def _check_conditions(cls, conditions: dict[str, ConditionConfig]) -> dict[str, ConditionConfig]:
+        for name in conditions:
+            if not re.fullmatch(r"(?!(clean|as_is|avg|snr\d+|copy\d+)$)\w{1,50}", name):
+                raise ValueError(f"'{name}' cannot name a condition: use letters, digits and _, and no default's name")
+        if sum(condition.train_share for condition in conditions.values()) > 1 + 1e-9:
+            raise ValueError("their values of train_share add up to more than 1")
+        return conditions
 
     def choice(self, key: str) -> Choice:
         return Choice(getattr(self, key), getattr(self, f"{key}_conf"))
@@ -163,7 +201,10 @@ def _merge(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 def _describe(problem: Any) -> str:
     *parents, last = problem["loc"]
     prefix = "".join(f"{parent}." for parent in parents)
+    if problem["type"] == "value_error":
+        return f"{prefix}{last}: {problem['ctx']['error']}"
     if problem["type"] != "extra_forbidden":
         return f"{prefix}{last} is {problem['input']!r}. {problem['msg']}."
     section = getattr(Config(), parents[0]) if parents else Config()
+    section = ConditionConfig() if parents[:1] == ["conditions"] else section
     return str(unknown("key", f"{prefix}{last}", [prefix + key for key in type(section).model_fields]))

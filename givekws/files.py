@@ -7,6 +7,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,12 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
         file.writelines(f"{line}\n" for line in lines)
 
 
+def update_text(path: Path, text: str) -> None:
+    """Leave a file alone that holds the text already."""
+    if not path.exists() or read_text(path) != f"{text}\n":
+        write_lines(path, [text])
+
+
 class _Loader(yaml.SafeLoader):
     """Refuses a repeated key, of which PyYAML would keep only the last."""
 
@@ -114,10 +121,11 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
-def file_digest(path: str | Path) -> str:
+def file_digest(path: str | Path, blocks: int | None = None) -> str:
+    """Of the whole file, or of its first `blocks` times 64 kB."""
     content = hashlib.sha256()
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (for millions of small files, Path is slow)
-        while block := file.read(2**16):
+        for block in islice(iter(lambda: file.read(2**16), b""), blocks):
             content.update(block)
     return content.hexdigest()[:32]
 

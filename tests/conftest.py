@@ -12,6 +12,7 @@ import pytest
 import torch
 from helpers import ROOT, Letters, random_table, write
 
+from givekws.aligners import mfa
 from givekws.cli import main
 from givekws.cli.commands import STAGES
 from givekws.corpora.miniature.mouths import draw_mouth
@@ -207,3 +208,9 @@ def pair_batches():
         return Batches(config, data, UnitTable(texts, Letters(), ()), tables, [], needs).epoch(0, 0, device)
 
     return epoch
+
+
+@pytest.fixture(scope="session")
+def kaldi(shared):
+    """The folder of Kaldi's programs, which come with MFA."""
+    return mfa._program().resolve().parent

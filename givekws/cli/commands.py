@@ -14,7 +14,9 @@ from givekws.errors import UserError, refuse
 
 if TYPE_CHECKING:
     from givekws.config import NoiseConfig
-    from givekws.data.noise import Condition
+    from givekws.data.changes import Change
+    from givekws.model.folder import ModelFolder
+    from givekws.registry import Choice
 
 log = logging.getLogger(__name__)
 STAGES = ["prepare", "align", "features", "train", "decode", "score"]
@@ -37,34 +39,23 @@ def validate(args: Namespace) -> None:
 
 def compute_feats(args: Namespace) -> None:
     """Write the features of a named encoder, or of a model folder's, as a Kaldi table."""
-    from givekws.config import NoiseConfig, parse_overrides
+    from givekws.config import NoiseConfig
     from givekws.data.arks import write_matrices
     from givekws.data.datadir import DataDir
-    from givekws.encoders import ENCODERS
     from givekws.jobs.run import Jobs
-    from givekws.model.folder import ModelFolder, is_model
-    from givekws.registry import Choice
     from givekws.runtime import Runtime
     from givekws.stages.extraction import stream_features
 
-    encoder: Path | Choice
-    if is_model(Path(args.encoder)) or "/" in args.encoder:
-        model = ModelFolder.open(Path(args.encoder))
-        if args.set or args.stream not in model.encoders:
-            raise UserError(
-                "--set cannot change a model's encoder" if args.set else f"{model.path} uses no {args.stream}"
-            )
-        encoder, noise = model.encoders[args.stream].absolute(), model.config.noise
-    else:
-        encoder, noise = ENCODERS[args.stream].complete(Choice(args.encoder, parse_overrides(args.set))), NoiseConfig()
-    condition, runtime = _condition(args, noise), Runtime.choose(args.device, args.precision)
-    if condition.noise and args.stream != "audio":
+    encoder, model = _encoder_source(args)
+    noise = model.config.noise if model else NoiseConfig()
+    change, runtime = _change(args, noise), Runtime.choose(args.device, args.precision)
+    if change.noise and args.stream != "audio":
         raise UserError("--snr adds noise to audio only")
     data = DataDir.read(args.data_dir)
     clips = [clip for clip in data.clips.values() if clip.has(args.stream)]
     if not clips:
         raise UserError(f"no utterance in {args.data_dir} has {args.stream}")
-    matrices = stream_features(encoder, args.stream, clips, condition, runtime, Jobs(args.nj, args.plugin))
+    matrices = stream_features(encoder, args.stream, clips, change, runtime, Jobs(args.nj, args.plugin))
     write_matrices(args.wspecifier, matrices, args.compress)
     lacking = len(data.clips) - len(clips)
     log.info(f"wrote {len(clips):,} matrices" + f"; {lacking:,} utterances have no {args.stream}" * bool(lacking))
@@ -102,22 +93,83 @@ def decode(args: Namespace) -> None:
     model, data = ModelFolder.open(args.model), DataDir.read(args.data_dir)
     if data.trials is None:
         raise UserError(f"{args.data_dir} has no file 'trials', so there is nothing to decode")
-    condition, runtime = _condition(args, model.config.noise), Runtime.choose(args.device, args.precision)
+    change, runtime = _change(args, model.config.noise), Runtime.choose(args.device, args.precision)
     args.out_dir.mkdir(parents=True, exist_ok=True)
-    scored = media.decode(model, data, data.trials, condition, runtime)
+    scored = media.decode(model, data, data.trials, change, runtime)
     write_scores(args.out_dir / "scores", data.trials, scored.logits)
     log.info(f"scored {scored.summary()}, into {args.out_dir / 'scores'}")
 
 
 def score(args: Namespace) -> None:
-    """Give the AUC and EER of anyone's scores, in percent."""
+    """Measure anyone's scores: AUC and EER in percent, minDCF, misses at a rate of false alarms, and Cllr."""
     from givekws.data.trials import Trials, read_scores
-    from givekws.scoring.metrics import evaluate
+    from givekws.scoring.bootstrap import UNITS, Resamples
+    from givekws.scoring.metrics import Operating, evaluate
 
-    trials = Trials.read(args.trials)
-    results = evaluate(trials, read_scores(args.scores, trials))
-    lines = (f"{key} {value:.2f}" if isinstance(value, float) else f"{key} {value}" for key, value in results.items())
-    print(json.dumps(results) if args.json else "\n".join(lines))
+    trials, operating = Trials.read(args.trials), Operating(args.p_target, args.false_alarms)
+    results = evaluate(trials, scores := read_scores(args.scores, trials), operating=operating)
+    intervals = {
+        by: Resamples(trials, by, args.resamples).intervals(scores, operating) for by in UNITS if args.resamples
+    }
+    if args.json:
+        return print(json.dumps(results | operating._asdict() | {"intervals": intervals}))
+    for key, value in results.items():
+        digits = 0 if isinstance(value, int) else 3 if key in ("min_dcf", "cllr") else 2
+        print(f"{key} {value:.{digits}f}")
+    for by, spans in intervals.items():
+        print("\n".join(f"interval by_{by} {key} {low:.3f} {high:.3f}" for key, (low, high) in spans.items()))
+
+
+def compare(args: Namespace) -> None:
+    """Compare systems: tables, significance, figures and one page. The first is the baseline."""
+    from givekws.analysis.comparison import Scoreboard, Study
+    from givekws.analysis.page import PAGE, write_study
+    from givekws.analysis.systems import choose_contrasts, form_systems
+    from givekws.analysis.tables import study_tables
+    from givekws.analysis.verdicts import video_verdict
+    from givekws.stages.runs import read_runs
+
+    runs, trials = read_runs(args.experiments, args.sets)
+    systems = form_systems(runs)
+    boards = [Scoreboard(name, listed, systems, args.resamples) for name, listed in trials.items()]
+    study = Study(systems, choose_contrasts(systems, args.contrast), boards)
+    args.out.mkdir(parents=True, exist_ok=True)
+    tables, verdicts = study_tables(study), [video_verdict(study, system) for system in systems]
+    write_study(args.out, study, tables, verdicts, args.with_clips)
+    print("\n".join([*tables[0].markdown(), "", *verdicts]))
+    log.info(f"wrote {args.out / PAGE}, with its tables and figures beside it")
+
+
+def probe(args: Namespace) -> None:
+    """Tell how well a linear classifier reads phonemes and visemes from an encoder's frames."""
+    from givekws.analysis import probe
+    from givekws.data.alignments import by_utterance, read_alignment
+    from givekws.data.datadir import DataDir
+    from givekws.encoders.extract import extract
+    from givekws.jobs.run import Jobs
+    from givekws.registry import Choice
+    from givekws.runtime import Runtime
+    from givekws.stages.align import align
+    from givekws.stages.extraction import open_encoder
+
+    source, model = _encoder_source(args)
+    encoder, data = open_encoder(args.stream, source), DataDir.read(args.data_dir)
+    phones = by_utterance(read_alignment(args.ctm), data.clips.values()) if args.ctm else data.phones
+    timed = bool(args.ctm or phones)
+    usable = [clip for clip in data.having(args.stream) if (clip.id in phones if timed else clip.text and clip.audio)]
+    if not (clips := probe.sample(usable, args.batches)):
+        raise UserError(f"no clip in {args.data_dir} has {args.stream} and phone times, or sound and text to align")
+    if not timed:
+        text = open_encoder("text", model.encoders["text"] if model else Choice("g2p", {}))
+        aligner, jobs = model.config.choice("aligner") if model else Choice("sphinx", {}), Jobs(args.nj, args.plugin)
+        with jobs.scratch() as pieces:
+            phones = align(data.subset(clip.id for clip in clips), text, aligner, jobs, pieces).phones  # type: ignore[arg-type]
+    clips, runtime = [clip for clip in clips if clip.id in phones], Runtime.choose(args.device, args.precision)
+    found = probe.probe(
+        extract(encoder, args.stream, clips, runtime), {c.id: phones[c.id] for c in clips}, encoder.rate
+    )
+    lines = (f"{key} {value:.2f}" if isinstance(value, float) else f"{key} {value}" for key, value in found.items())
+    print(json.dumps(found) if args.json else "\n".join(lines))
 
 
 def import_xeq(args: Namespace) -> None:
@@ -182,9 +234,25 @@ def job(args: Namespace) -> None:
     work(Path(unquote(args.folder)), args.number, [*GIVEKWS, "job", args.folder, str(args.number)])
 
 
-def _condition(args: Namespace, config: "NoiseConfig") -> "Condition":
-    from givekws.data.noise import CLEAN, Condition, NoiseBank
+def _encoder_source(args: Namespace) -> "tuple[Path | Choice, ModelFolder | None]":
+    """The argument ENCODER is a model folder, or a name."""
+    from givekws.config import parse_overrides
+    from givekws.encoders import ENCODERS
+    from givekws.model.folder import ModelFolder, is_model
+    from givekws.registry import Choice
+
+    if not is_model(Path(args.encoder)) and "/" not in args.encoder:
+        return ENCODERS[args.stream].complete(Choice(args.encoder, parse_overrides(args.set))), None
+    model = ModelFolder.open(Path(args.encoder))
+    if args.set or args.stream not in model.encoders:
+        raise UserError("--set cannot change a model's encoder" if args.set else f"{model.path} uses no {args.stream}")
+    return model.encoders[args.stream].absolute(), model
+
+
+def _change(args: Namespace, config: "NoiseConfig") -> "Change":
+    from givekws.data.changes import CLEAN, Change
+    from givekws.data.noise import NoiseBank
 
     if (args.snr is None) != (args.noise is None):
         raise UserError("--snr and --noise go together: give both, or neither for clean queries")
-    return CLEAN if args.snr is None else Condition.at(args.snr, NoiseBank(args.noise, config.weights), config.seed)
+    return CLEAN if args.snr is None else Change.at(args.snr, NoiseBank(args.noise, config.weights), config.seed)

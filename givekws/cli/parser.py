@@ -31,10 +31,8 @@ def build_parser() -> ArgumentParser:
 
     sub = command(commands.compute_feats)
     sub.add_argument("stream", choices=["text", "audio", "video"])
-    sub.add_argument("encoder", metavar="ENCODER", help="an encoder's name, or a model folder")
-    sub.add_argument("data_dir", metavar="DATA_DIR", type=Path)
+    _add_encoder(sub)
     sub.add_argument("wspecifier", metavar="WSPECIFIER", help="such as ark,scp:feats.ark,feats.scp or ark,t:-")
-    sub.add_argument("--set", metavar="OPTION=VALUE", action="append", default=[], help="an option of a named encoder")
     sub.add_argument("--compress", action="store_true", help="write two bytes a value, as the recipe does")
     _add_noise(sub)
     _add_jobs(sub, default=1)
@@ -61,6 +59,31 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("trials", metavar="TRIALS", type=Path)
     sub.add_argument("scores", metavar="SCORES", type=Path)
     sub.add_argument("--json", action="store_true", help="print one JSON object")
+    sub.add_argument(
+        "--p-target", metavar="P", type=_between(0, 1), default=0.01, help="minDCF's prior (default: 0.01)"
+    )
+    described = "the false alarms at which misses are given (default: 1)"
+    sub.add_argument("--false-alarms", metavar="PERCENT", type=_between(0, 100), default=1.0, help=described)
+    described = "for the intervals, or 0 for none (default: 1000)"
+    sub.add_argument("--resamples", metavar="N", type=_at_least(0), default=1000, help=described)
+
+    sub = command(commands.compare)
+    sub.add_argument("experiments", metavar="EXP_DIR", type=Path, nargs="+", help="such as exp/give")
+    sub.add_argument("--out", metavar="DIR", type=Path, required=True)
+    sub.add_argument("--sets", metavar="NAME", nargs="+", default=[], help="(default: the labelled ones but dev)")
+    described = "also compare these two, by their folders' names"
+    sub.add_argument("--contrast", metavar=("SYSTEM", "OTHER"), nargs=2, action="append", default=[], help=described)
+    sub.add_argument("--resamples", metavar="N", type=_at_least(100), default=10_000, help="(default: 10000)")
+    sub.add_argument("--with-clips", action="store_true", help="put the worst trials' sound and video into the page")
+
+    sub = command(commands.probe)
+    sub.add_argument("stream", choices=["audio", "video"])
+    _add_encoder(sub)
+    sub.add_argument("--ctm", metavar="FILE", type=Path, help="phone times (default: the data's own, or else aligned)")
+    sub.add_argument("--batches", metavar="N", type=_at_least(1), default=2000, help="the most (default: 2000)")
+    sub.add_argument("--json", action="store_true", help="print one JSON object")
+    _add_jobs(sub, default=None)
+    _add_runtime(sub)
 
     sub = command(commands.import_xeq)
     sub.add_argument("checkpoint", metavar="CHECKPOINT", type=Path)
@@ -110,6 +133,9 @@ def _add_recipe(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--train-config", metavar="YAML", type=Path, help="a file, or a name in the recipe's conf/")
     parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="override the configuration")
+    parser.add_argument("--conditions", metavar="YAML", type=Path, help="a file of further conditions, by name")
+    parser.add_argument("--probe", action="store_true", help="in stage 6, also probe the encoders on held-out clips")
+    parser.add_argument("--list-in", type=Path, help=SUPPRESS)  # a study's file, to which stage 6 adds the experiment
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--model", metavar="DIR", type=Path, help="score this model folder, without training")
     source.add_argument("--init-model", metavar="DIR", type=Path, help="train on from this model, with its encoders")
@@ -120,6 +146,14 @@ def _add_recipe(parser: ArgumentParser) -> None:
     parser.add_argument("--cmd", metavar="CMD", help="the launcher of all jobs, in place of those in cmd.sh")
     _add_jobs(parser, default=None)
     _add_runtime(parser)
+
+
+def _add_encoder(parser: ArgumentParser) -> None:
+    parser.add_argument("encoder", metavar="ENCODER", help="an encoder's name, or a model folder")
+    parser.add_argument("data_dir", metavar="DATA_DIR", type=Path)
+    parser.add_argument(
+        "--set", metavar="OPTION=VALUE", action="append", default=[], help="an option of a named encoder"
+    )
 
 
 def _add_plugin(parser: ArgumentParser, default: object) -> None:
@@ -148,6 +182,15 @@ def decibels(text: str) -> float:
     if not -200 <= float(text) <= 200:
         raise ValueError
     return float(text)
+
+
+def _between(low: float, high: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low < float(text) < high:
+            raise argparse.ArgumentTypeError(f"expected a number between {low:g} and {high:g}, not '{text}'")
+        return float(text)
+
+    return number
 
 
 def _at_least(least: int) -> Callable[[str], int]:

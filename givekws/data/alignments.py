@@ -31,6 +31,12 @@ def plain_phone(phone: str) -> str:
     return phone.rstrip("012") or phone
 
 
+def frame_phones(phones: Sequence[Interval], frames: int, rate: float) -> list[str]:
+    """The phone at the middle of each frame, or "" in silence."""
+    middles = [(frame + 0.5) / rate for frame in range(frames)]
+    return [next((plain_phone(p.label) for p in phones if p.start <= time < p.end), "") for time in middles]
+
+
 def read_ctm(path: Path, problems: list[str]) -> Alignment:
     alignment: Alignment = defaultdict(list)
     parse = functools.lru_cache(SHARED_INTERVALS)(_parse_interval)

@@ -47,9 +47,9 @@ def anchor(source: str, folder: Path) -> str:
 
 
 def source_stamp(source: str) -> str:
-    """Changes when an anchored source's file does, or its command, or a file that the command names."""
+    """Changes when an anchored source's file does, or a file that its command names."""
     if not is_command(source):
-        return f"{source} {stamp(source)}"
+        return stamp(source)
     _, folder, *words = source_words(source)
     files = [file for word in words if len(word) < 256 and (file := Path(folder, word)).is_file()]
-    return " ".join([source, *map(stamp, files)])
+    return " ".join(map(stamp, files))

@@ -112,10 +112,12 @@ class DataDir:
         clips = self.having(stream) if clips is None else clips
         if stream == "text":
             return digest([(clip.id, clip.text) for clip in clips])
-        return digest([(clip.id, self._stamps[getattr(clip, stream)], clip.start, clip.end) for clip in clips])
+        return digest(
+            [f"{c.id} {(source := getattr(c, stream))} {self.stamps[source]} {c.start} {c.end}" for c in clips]
+        )
 
     @functools.cached_property
-    def _stamps(self) -> dict[str, str]:
+    def stamps(self) -> dict[str, str]:
         sources = {source for clip in self.clips.values() for source in (clip.audio, clip.video) if source}
         return {source: source_stamp(source) for source in sources}
 

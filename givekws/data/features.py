@@ -1,5 +1,6 @@
 """Random access to arks. Matrices stay on disk, and each is read straight into its place in a batch."""
 
+import copy
 import os
 import resource
 import tempfile
@@ -23,6 +24,7 @@ class FeatureTable:
 
     def __init__(self, name: str, located: Located) -> None:
         self.name, self.width, self.compressed = name, located.width, located.compressed
+        self._zeroed = False
         self._row = {key: row for row, key in enumerate(located.keys)}
         if len(self._row) < len(located.keys):
             twice = next(key for row, key in enumerate(located.keys) if self._row[key] != row)
@@ -63,6 +65,12 @@ class FeatureTable:
         found = locate_matrices(rspecifier, keys)
         return cls(rspecifier, found) if isinstance(found, Located) else cls.from_matrices(found, rspecifier)
 
+    def zeroed(self) -> "FeatureTable":
+        """Matrices of the same shapes, with zeros for values."""
+        zeroed = copy.copy(self)
+        zeroed._zeroed = True
+        return zeroed
+
     def __len__(self) -> int:
         return len(self._row)
 
@@ -73,11 +81,13 @@ class FeatureTable:
         return self._lengths[rows]
 
     def fill(self, batch: np.ndarray, scales: np.ndarray, rows: np.ndarray) -> None:
-        """Copy the matrix `rows[i]` to the start of `batch[i]`, which is (time, width), in its stored type.
+        """Copy the matrix `rows[i]` to the start of `batch[i]`, which is (time, width) zeros of its stored type.
 
         A compressed value `v` stands for `low + step * v`, and `scales[i]` gets those two numbers.
         """
         clips = np.flatnonzero(rows != ABSENT)
+        if self._zeroed or not clips.size:
+            return
         rows, (tag, header) = rows[clips], HEADERS[self.compressed]
         headers = np.zeros(len(rows), header)
         sizes = self._lengths[rows].clip(max=batch.shape[1]) * batch.strides[1]

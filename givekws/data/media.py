@@ -105,24 +105,30 @@ def write_audio(path: Path, samples: np.ndarray) -> None:
     """Write samples in [-1, 1] as a 16-bit WAV file."""
     import av
 
-    frame = av.AudioFrame.from_ndarray(np.round(samples * 32767).astype(np.int16)[None], format="s16", layout="mono")
-    frame.sample_rate = SAMPLE_RATE
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("pcm_s16le", SAMPLE_RATE, layout="mono")
-        container.mux([*stream.encode(frame), *stream.encode(None)])
+        container.mux(_encode_sound(container.add_stream("pcm_s16le", SAMPLE_RATE, layout="mono"), samples))
 
 
-def write_video(path: Path, frames: np.ndarray) -> None:
-    """Write (frames, height, width, 3) RGB bytes as H.264 at 25 fps."""
+def write_video(path: Path, frames: np.ndarray, samples: np.ndarray | None = None) -> None:
+    """Write (frames, height, width, 3) RGB bytes as H.264 at 25 fps, and any sound as AAC."""
     import av
 
     with av.open(str(path), "w") as container:
         options = {"preset": "veryfast", "threads": "1"}
         stream = container.add_stream("libx264", FRAME_RATE, options, height=frames.shape[1], width=frames.shape[2])
+        if samples is not None:
+            container.mux(_encode_sound(container.add_stream("aac", SAMPLE_RATE, layout="mono"), samples))
         for pixels in frames:
-            frame = _convert(av.VideoFrame.from_ndarray(pixels, format="rgb24"), "yuv420p")
-            container.mux(stream.encode(frame))
+            container.mux(stream.encode(_convert(av.VideoFrame.from_ndarray(pixels, format="rgb24"), "yuv420p")))
         container.mux(stream.encode(None))
+
+
+def _encode_sound(stream: Any, samples: np.ndarray) -> list[Any]:
+    import av
+
+    frame = av.AudioFrame.from_ndarray(np.round(samples * 32767).astype(np.int16)[None], format="s16", layout="mono")
+    frame.sample_rate, frame.pts = SAMPLE_RATE, 0
+    return [*stream.encode(frame), *stream.encode(None)]
 
 
 def _mono(frames: Iterator[Any], stream: Any) -> Iterator[np.ndarray]:

@@ -1,9 +1,8 @@
-"""Noise at exact signal-to-noise ratios, and the conditions that name it."""
+"""Noise at exact signal-to-noise ratios."""
 
 import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from givekws.data.clip import Clip
 from givekws.data.media import SAMPLE_RATE, Sound, read_media, write_audio
 from givekws.errors import UserError, unknown
-from givekws.files import digest, stamp, visible_files
+from givekws.files import digest, file_digest, stamp, visible_files
 
 SOUND_SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".sph", ".mp4"}
 BABBLE_WEIGHT = 0.7
@@ -44,9 +43,15 @@ class NoiseBank:
         return {kind: weights[kind] / sum(weights.values()) for kind in sorted(weights)}
 
     @functools.cached_property
-    def fingerprint(self) -> str:
-        files = [(file.relative_to(self.folder), stamp(file)) for kind in self.weights for file in self.files[kind]]
-        return digest(self.weights, files)
+    def identity(self) -> str:
+        """The same for a copy of the folder. Each file counts by its name, its size and its beginning."""
+        files = [file for kind in self.weights for file in self.files[kind]]
+        facts = [(file.relative_to(self.folder), file.stat().st_size, file_digest(file, blocks=1)) for file in files]
+        return digest(self.weights, facts)
+
+    @functools.cached_property
+    def stamps(self) -> str:
+        return digest([stamp(file) for kind in self.weights for file in self.files[kind]])
 
     def draw(self, length: int, rng: np.random.Generator) -> np.ndarray:
         """A stretch that starts at a random offset, repeats if the file is short, and is not silent."""
@@ -58,43 +63,6 @@ class NoiseBank:
             if _power(noise) > 1e-12:
                 return noise
         raise UserError(f"the noise in {self.folder} is silent")
-
-
-@dataclass(frozen=True)
-class Condition:
-    """A named change to the query's sound. A clip's noise follows from the seed, its id and this name alone."""
-
-    name: str
-    snrs: Sequence[float] = ()  # each clip gets one of these
-    noise: NoiseBank | None = None
-    seed: int = 0
-
-    @classmethod
-    def at(cls, snr: float, noise: NoiseBank, seed: int) -> "Condition":
-        return cls(f"snr{snr + 0.0:g}", [float(snr)], noise, seed)  # adding 0.0 turns -0.0 into 0.0
-
-    @property
-    def fingerprint(self) -> str:
-        return digest(self.name, self.snrs, self.seed, self.noise.fingerprint) if self.noise else "unchanged"
-
-    def snr(self, utterance: str) -> float:
-        """In dB: infinite for clean sound, and NaN for sound that came with its noise."""
-        if not self.snrs:
-            return np.nan if self == AS_IS else np.inf
-        return self.snrs[self._number(utterance) % len(self.snrs)]
-
-    def apply(self, utterance: str, samples: np.ndarray) -> np.ndarray:
-        if self.noise is None:
-            return samples
-        noise = self.noise.draw(len(samples), np.random.default_rng(self._number(utterance)))
-        return mix(samples, noise, self.snr(utterance))
-
-    def _number(self, utterance: str) -> int:
-        return int(digest(self.seed, utterance, self.name), 16)
-
-
-CLEAN = Condition("clean")
-AS_IS = Condition("as_is")
 
 
 def mix(speech: np.ndarray, noise: np.ndarray, snr: float) -> np.ndarray:

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from givekws.data.changes import CLEAN, Change
 from givekws.data.clip import Clip
 from givekws.data.media import FRAME_RATE, SAMPLE_RATE, read_media
-from givekws.data.noise import CLEAN, Condition
 from givekws.encoders.base import Encoder, TextEncoder
 from givekws.errors import UserError, refuse
 from givekws.frames import Frames, length_batches
@@ -20,10 +20,10 @@ BATCHES_SORTED_TOGETHER = 32
 
 
 def extract(
-    encoder: Encoder, stream: str, clips: Sequence[Clip], runtime: Runtime, condition: Condition = CLEAN
+    encoder: Encoder, stream: str, clips: Sequence[Clip], runtime: Runtime, change: Change = CLEAN
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield each clip's id and its (frames, width) features, in order. Only audio takes the condition."""
-    encoded = encode(encoder, stream, _inputs(encoder, stream, clips, condition), runtime)
+    """Yield each clip's id and its (frames, width) features, in order."""
+    encoded = encode(encoder, stream, _inputs(encoder, stream, clips, change), runtime)
     for clip, features in zip(clips, encoded, strict=True):
         if not features.size or not np.isfinite(features).all():
             raise UserError(f"the {stream} encoder gave no frames, or values that are not finite, for '{clip.id}'")
@@ -58,14 +58,16 @@ def check_texts(encoder: TextEncoder, clips: Sequence[Clip]) -> None:
     refuse(sorted(problems))
 
 
-def _inputs(encoder: Encoder, stream: str, clips: Sequence[Clip], condition: Condition) -> Iterator[Tensor]:
+def _inputs(encoder: Encoder, stream: str, clips: Sequence[Clip], change: Change) -> Iterator[Tensor]:
     if isinstance(encoder, TextEncoder):
         check_texts(encoder, clips)
         yield from (torch.tensor(encoder.tokenize(clip.text or ""))[:, None] for clip in clips)
         return
-    gain = 1.0 if condition.noise else encoder.clean_gain
     for clip, media in zip(clips, read_media(stream, clips), strict=True):
-        yield torch.from_numpy(gain * condition.apply(clip.id, media)[:, None] if stream == "audio" else media)
+        changed = torch.from_numpy(change.apply(clip, media))
+        if stream == "audio":
+            changed = changed[:, None] * (1.0 if np.isfinite(change.snr(clip.id)) else encoder.clean_gain)
+        yield changed
 
 
 def _windows(inputs: Iterable[Tensor], size: int) -> Iterator[list[Tensor]]:

@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from givekws.data.alignments import Interval, plain_phone
+from givekws.data.alignments import frame_phones
 from givekws.data.media import FRAME_RATE, FRAME_SIZE, read_media
 from givekws.encoders.base import Encoder, TrainingSet, visual_encoders
 from givekws.errors import UserError
@@ -109,7 +109,9 @@ class Lipreader(Encoder):
             raise UserError("lipreader learns from phone times, but no training clip with video could be aligned")
         clips = [aligned[i] for i in np.sort(rng.permutation(len(aligned))[: self.max_clips])]
         videos = [_shrink(torch.from_numpy(video)) for video in read_media("video", clips)]
-        names = [_frame_phones(data.phones[clip.id], len(video)) for clip, video in zip(clips, videos, strict=True)]
+        names = [
+            frame_phones(data.phones[clip.id], len(video), self.rate) for clip, video in zip(clips, videos, strict=True)
+        ]
         classes, numbers = np.unique(np.concatenate(names), return_inverse=True)
         return videos, list(torch.from_numpy(numbers).split([len(video) for video in videos])), len(classes)
 
@@ -126,9 +128,3 @@ def _augment(video: Tensor, rng: np.random.Generator) -> Tensor:
     top, left = rng.integers(SIZE - CROP + 1, size=2)
     crop = video[:, top : top + CROP, left : left + CROP]
     return crop.flip(2) if rng.random() < 0.5 else crop
-
-
-def _frame_phones(phones: list[Interval], frames: int) -> list[str]:
-    """The phone at the middle of each frame, or "" in silence."""
-    middles = [(frame + 0.5) / FRAME_RATE for frame in range(frames)]
-    return [next((plain_phone(p.label) for p in phones if p.start <= time < p.end), "") for time in middles]

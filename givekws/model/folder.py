@@ -42,9 +42,13 @@ class ModelFolder:
         return {stream: self.path / "encoders" / stream for stream in self.config.streams}
 
     @functools.cached_property
+    def weights_digest(self) -> str:
+        return file_digest(self.path / WEIGHTS)
+
+    @functools.cached_property
     def fingerprint(self) -> str:
         """Changes with the network's weights or structure."""
-        return digest(file_digest(self.path / WEIGHTS), self.config.model_dump(include={*ARCHITECTURE}))
+        return digest(self.weights_digest, self.config.model_dump(include={*ARCHITECTURE}))
 
     def load_network(self) -> Network:
         network = build_network(self.config, self.encoders)

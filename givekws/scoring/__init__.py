@@ -1,1 +1,1 @@
-"""Metrics, in numpy alone."""
+"""Metrics, resampling and significance, in numpy alone."""

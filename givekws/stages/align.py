@@ -11,13 +11,16 @@ from typing import Any
 from givekws.aligners import Aligned, aligners
 from givekws.data.alignments import as_intervals, write_ctm
 from givekws.data.clip import Clip
+from givekws.data.datadir import DataDir
+from givekws.encoders import TextEncoder
 from givekws.encoders.extract import check_texts
 from givekws.encoders.folder import load_text_encoder
 from givekws.files import read_text, write_lines
 from givekws.jobs.launch import cores
-from givekws.jobs.run import shards
+from givekws.jobs.run import Jobs, shards
 from givekws.jobs.worker import Task
 from givekws.registry import Choice
+from givekws.stages.dump import Dump
 from givekws.stages.encoders import make_encoder
 from givekws.stages.experiment import Experiment
 from givekws.stages.plan import Plan
@@ -50,7 +53,9 @@ def run(experiment: Experiment) -> None:
     text_encoder = make_encoder(plan, "text")
     with plan.alignment.claim() as missing:
         if missing:
-            _align(plan, text_encoder)
+            align_into(
+                plan.alignment, plan.train, text_encoder, plan.config.choice("aligner"), experiment.hardware.jobs()
+            )
     total, given = len(plan.train.clips), len(plan.train.phones)
     failed = read_text(listing := plan.alignment.path / "failed").splitlines()
     log.info(f"{total - len(failed):,} of {total:,} training clips have phone times, {given:,} of them from the corpus")
@@ -61,17 +66,24 @@ def run(experiment: Experiment) -> None:
         )
 
 
-def _align(plan: Plan, text_encoder: Path) -> None:
-    data, encoder = plan.train, load_text_encoder(text_encoder)
+def align_into(dump: Dump, data: DataDir, text_encoder: Path, aligner: Choice, jobs: Jobs) -> None:
+    aligned = align(data, load_text_encoder(text_encoder), aligner, jobs, dump.pieces)
+    with dump.write() as folder:
+        write_aligned(folder, aligned)
+
+
+def align(data: DataDir, encoder: TextEncoder, choice: Choice, jobs: Jobs, pieces: Path) -> Aligned:
+    """The times that the data brings, and the aligner's for the other clips. `pieces` keeps the finished shards."""
     check_texts(encoder, data.having("text"))
-    choice, jobs, tasks = plan.config.choice("aligner"), plan.experiment.hardware.jobs(), []
-    needed, sharded = data.having("audio", data.clips.keys() - data.phones.keys()), aligners[choice.name].sharded
-    words_of = functools.cache(encoder.words)
+    needed = [clip for clip in data.having("audio", data.clips.keys() - data.phones.keys()) if clip.text]
+    sharded, words_of, tasks = aligners[choice.name].sharded, functools.cache(encoder.words), []
+    if needed:
+        aligners.build(choice).check()  # here, since a cluster's nodes may have no network
     for number, clips in enumerate(shards(needed) if sharded else [needed] * bool(needed)):
         words = {clip.id: words_of(clip.text or "") for clip in clips}
         lexicon = {word: encoder.units(word) for spoken in words.values() for word in spoken}
-        shard = Shard(choice, clips, words, lexicon, plan.alignment.pieces / str(number), 1 if sharded else jobs.count)
-        tasks.append(Task(Shard.align, shard, plan.alignment.pieces / f"{number}.json"))
+        shard = Shard(choice, clips, words, lexicon, pieces / str(number), 1 if sharded else jobs.count)
+        tasks.append(Task(Shard.align, shard, pieces / f"{number}.json"))
     aligned = Aligned(phones=dict(data.phones))
     for *parts, failed in jobs.run("align", tasks):
         for times, part in zip((aligned.phones, aligned.words), parts, strict=True):
@@ -79,8 +91,12 @@ def _align(plan: Plan, text_encoder: Path) -> None:
         aligned.failed |= failed
     for name, clip in data.clips.items():
         if not aligned.phones.get(name):
-            aligned.failed.setdefault(name, "the aligner left it out" if clip.audio else "it has no sound")
-    with plan.alignment.write() as folder:
-        write_ctm(folder / "phones.ctm", aligned.phones)
-        write_ctm(folder / "words.ctm", aligned.words)
-        write_lines(folder / "failed", (f"{name} {reason}" for name, reason in sorted(aligned.failed.items())))
+            lacking = "sound" if not clip.audio else "transcript" if not clip.text else None
+            aligned.failed.setdefault(name, f"it has no {lacking}" if lacking else "the aligner left it out")
+    return aligned
+
+
+def write_aligned(folder: Path, aligned: Aligned) -> None:
+    write_ctm(folder / "phones.ctm", aligned.phones)
+    write_ctm(folder / "words.ctm", aligned.words)
+    write_lines(folder / "failed", (f"{name} {reason}" for name, reason in sorted(aligned.failed.items())))

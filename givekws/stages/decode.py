@@ -1,5 +1,6 @@
 """Stage 5: scores for every set in every condition."""
 
+import functools
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from givekws.data.features import FeatureTable
 from givekws.data.trials import Trials, write_scores
-from givekws.decoding.trials import Scored, score_trials
+from givekws.decoding.trials import Scored, Tables, score_trials
 from givekws.errors import UserError
 from givekws.files import digest, read_yaml, write_yaml
 from givekws.jobs.worker import Task
@@ -16,23 +17,27 @@ from givekws.model.network import Network
 from givekws.runtime import Runtime
 from givekws.stages.experiment import Experiment
 from givekws.stages.plan import Plan
+from givekws.stages.runs import NOTES
 
 log = logging.getLogger(__name__)
-NOTES = "decode.yaml"  # beside each `scores`: a hash of its inputs, and the heads that scored
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """Some trials, with the dumps of their enrolments and of their queries' audio."""
+    """Some trials, with the dumps of their enrolments and queries by stream."""
 
     trials: Trials
-    dumps: dict[str, Path]
-    query_audio: Path
+    enroll: dict[str, Path]
+    query: dict[str, Path]
+    zeroed: bool  # the query's video
+
+    def tables(self) -> tuple[Tables, Tables]:
+        opened = functools.cache(FeatureTable.from_dump)
+        enroll, query = ({stream: opened(side[stream]) for stream in side} for side in (self.enroll, self.query))
+        return enroll, query | {"video": query["video"].zeroed()} if self.zeroed else query
 
     def score(self, network: Network, runtime: Runtime) -> Scored:
-        tables = {stream: FeatureTable.from_dump(folder) for stream, folder in self.dumps.items()}
-        query = {"audio": FeatureTable.from_dump(self.query_audio)} | {s: t for s, t in tables.items() if s == "video"}
-        return score_trials(network, self.trials, tables, query, runtime)
+        return score_trials(network, self.trials, *self.tables(), runtime)
 
 
 class OpenSet:
@@ -41,17 +46,17 @@ class OpenSet:
     def __init__(self, plan: Plan, name: str) -> None:
         trials = plan.work.sets[name].trials
         assert trials is not None
-        self.trials, self.unchanged, self.queries = trials, plan.unchanged(name), plan.queries(name)
-        for features in (*self.unchanged.values(), *self.queries.values()):
-            features.dump.require()
+        self.trials, self.inputs, self._pairs = trials, plan.inputs(name), digest(trials.enroll, trials.query)
+        self.defaults = [name for name, inputs in self.inputs.items() if not inputs.condition.further]
 
     def decoding(self, condition: str) -> Decoding:
-        dumps = {stream: features.dump.path for stream, features in self.unchanged.items()}
-        return Decoding(self.trials, dumps, self.queries[condition].dump.path)
+        inputs = self.inputs[condition]
+        enroll, query = ({s: f.dump.require() for s, f in side.items()} for side in (inputs.enroll, inputs.query))
+        return Decoding(self.trials, enroll, query, inputs.condition.video == "zeroed")
 
     def fingerprint(self, condition: str) -> str:
-        dumps = [features.dump.path.name for features in (*self.unchanged.values(), self.queries[condition])]
-        return digest(dumps, self.trials.enroll, self.trials.query)
+        inputs = self.inputs[condition]
+        return digest([features.dump.require().name for features in inputs.all], inputs.condition.video, self._pairs)
 
 
 class Decodes:
@@ -77,14 +82,23 @@ class Decodes:
 
     def notes(self, name: str, condition: str) -> dict[str, Any] | None:
         """What was noted with the scores, or None if they are missing or out of date."""
-        scores = self.scores(name, condition)
+        scores, expected = self.scores(name, condition), self.expected(name, condition)
         if not scores.exists() or not scores.with_name(NOTES).exists():
             return None
         notes = read_yaml(scores.with_name(NOTES))
-        return notes if notes["inputs"] == self.inputs(name, condition) else None
+        return notes if notes["inputs"] == expected["inputs"] else None
 
-    def inputs(self, name: str, condition: str) -> str:
-        return digest(self.model.fingerprint, self.sets[name].fingerprint(condition))
+    def expected(self, name: str, condition: str) -> dict[str, Any]:
+        """What to note with the scores, beside the heads."""
+        chosen = self.sets[name].inputs[condition].condition
+        inputs = digest(self.model.fingerprint, self.sets[name].fingerprint(condition))
+        return {
+            "inputs": inputs,
+            "weights": self.model.weights_digest,
+            "sound": digest(chosen.query_audio.identity, chosen.enroll_audio.identity),
+            "picture": "video" in self.model.encoders and digest(chosen.video, chosen.query_video.identity),
+            "ablation": chosen.ablation,
+        }
 
 
 @dataclass(frozen=True)
@@ -93,28 +107,29 @@ class _Work:
     decoding: Decoding
     runtime: Runtime
     scores: Path
-    inputs: str
+    notes: dict[str, Any]
 
     def run(self) -> str:
         scored = self.decoding.score(ModelFolder.open(self.model).load_network(), self.runtime)
         self.scores.with_name(NOTES).unlink(missing_ok=True)
         write_scores(self.scores, self.decoding.trials, scored.logits)
-        write_yaml(self.scores.with_name(NOTES), {"inputs": self.inputs, "heads": scored.heads})
+        write_yaml(self.scores.with_name(NOTES), self.notes | {"heads": scored.heads})
         return scored.summary()
 
 
 def run(experiment: Experiment) -> None:
     decodes, jobs = Decodes(experiment), experiment.hardware.jobs(networks=True, decoding=True)
-    missing = {name: [c for c in data.queries if decodes.notes(name, c) is None] for name, data in decodes.sets.items()}
+    missing = {name: [c for c in data.inputs if decodes.notes(name, c) is None] for name, data in decodes.sets.items()}
     work = {
         (name, c): _Work(
-            decodes.model.path, data.decoding(c), experiment.runtime, decodes.scores(name, c), decodes.inputs(name, c)
+            decodes.model.path, data.decoding(c), experiment.runtime, decodes.scores(name, c), decodes.expected(name, c)
         )
         for name, data in decodes.sets.items()
         for c in missing[name]
     }
     with jobs.scratch() as scratch:
         tasks = [Task(_Work.run, piece, scratch / f"{number}.json") for number, piece in enumerate(work.values())]
-        summaries = {name: summary for summary, (name, _) in zip(jobs.run("decode", tasks), work, strict=True)}
+        summaries = {key: summary for summary, key in zip(jobs.run("decode", tasks), work, strict=True)}
     for name, conditions in missing.items():
-        log.info(f"{name}: {summaries[name]}, in {', '.join(conditions)}" if conditions else f"{name} is up to date")
+        listed = ", ".join(conditions[:5]) + f" and {len(conditions) - 5} more" * (len(conditions) > 5)
+        log.info(f"{name}: {summaries[name, conditions[0]]}, in {listed}" if conditions else f"{name} is up to date")

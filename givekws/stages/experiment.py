@@ -12,7 +12,7 @@ from givekws.config import ENCODER_KEYS, PLUGIN_KEYS, Config, Layer, flatten, me
 from givekws.data.datadir import DataDir
 from givekws.data.noise import NoiseBank
 from givekws.errors import UserError
-from givekws.files import digest
+from givekws.files import digest, read_yaml
 from givekws.model.folder import ARCHITECTURE, ModelFolder
 from givekws.stages.choices import complete
 from givekws.stages.hardware import Hardware
@@ -54,13 +54,20 @@ class Experiment:
 
     def _configure(self) -> Config:
         files = read_layers(self.config_file, [self.options.recipe / "conf"])
+        if self.options.conditions:
+            path = _find_config(self.options.conditions, self.options.recipe, "--conditions")
+            files.append((path, {"conditions": read_yaml(path)}))
         overrides: Layer = ("--set", parse_overrides(self.options.set))
         if self.source is None:
             config = merge_layers([*files, overrides])
             corpus = self.corpus or self.work.sources.corpus or CORPUS
             keys = [f"{key}_conf" for key in PLUGIN_KEYS]
             return complete(config.model_copy(update={key: _expand(getattr(config, key), str(corpus)) for key in keys}))
-        if fixed := [key for key in overrides[1] if key != "noise" and (not self.trains or key in ENCODER_SETTINGS)]:
+        if fixed := [
+            key
+            for key in overrides[1]
+            if key not in ("noise", "conditions") and (not self.trains or key in ENCODER_SETTINGS)
+        ]:
             taken = "--init-model takes over its encoders" if self.trains else "--model scores a model as it is"
             raise UserError(f"--set {fixed[0]}: {taken}")
         theirs = self.source.config
@@ -104,6 +111,7 @@ class Experiment:
             ("--work-dir", options.work_dir and self.work.path),
             ("--init-model" if self.trains else "--model", self.source and self.source.path),
             ("--train-config", options.train_config and self.config_file),
+            ("--conditions", options.conditions and _find_config(options.conditions, options.recipe)),
             *(("--plugin", file.resolve()) for file in options.plugin),
             *(("--set", override) for override in options.set),
             ("--tag", options.tag),
@@ -117,12 +125,12 @@ def _expand(options: dict[str, Any], corpus: str) -> dict[str, Any]:
     return {key: value.replace(CORPUS, corpus) if isinstance(value, str) else value for key, value in options.items()}
 
 
-def _find_config(name: Path, recipe: Path) -> Path:
+def _find_config(name: Path, recipe: Path, option: str = "--train-config") -> Path:
     for place in (name, recipe / name, recipe / "conf" / name):
         if place.is_file():
             return place.resolve()
     shipped = ", ".join(sorted(file.name for file in (recipe / "conf").glob("*.yaml")))
-    raise UserError(f"--train-config {name}: no such file. The recipe's conf/ has {shipped}.")
+    raise UserError(f"{option} {name}: no such file. The recipe's conf/ has {shipped}.")
 
 
 def _default_tag(stem: str, overrides: list[str]) -> str:

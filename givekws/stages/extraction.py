@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from givekws.data.arks import Index, read_matrices, write_ark
+from givekws.data.changes import Change
 from givekws.data.clip import Clip
-from givekws.data.noise import Condition
 from givekws.encoders import ENCODERS, Encoder
 from givekws.encoders.extract import extract
 from givekws.encoders.folder import load_encoder
@@ -30,7 +30,7 @@ class Shard:
     encoder: Path | Choice
     stream: str
     clips: Sequence[Clip]
-    condition: Condition
+    change: Change
     runtime: Runtime
     ark: Path
     compress: bool = True
@@ -40,24 +40,27 @@ class Shard:
         return Task(Shard.write, self, self.ark.with_suffix(".json"))
 
     def write(self) -> Index:
-        source = self.encoder if isinstance(self.encoder, Path) else json.dumps(self.encoder)
-        matrices = extract(_encoder(self.stream, source), self.stream, self.clips, self.runtime, self.condition)
+        matrices = extract(open_encoder(self.stream, self.encoder), self.stream, self.clips, self.runtime, self.change)
         with replacing(self.ark) as temporary, temporary.open("wb") as file:
             return write_ark(file, matrices, self.compress)
 
 
 def stream_features(
-    encoder: Path | Choice, stream: str, clips: Sequence[Clip], condition: Condition, runtime: Runtime, jobs: Jobs
+    encoder: Path | Choice, stream: str, clips: Sequence[Clip], change: Change, runtime: Runtime, jobs: Jobs
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each clip's features, in order."""
     with jobs.scratch() as scratch:
         parts = [
-            Shard(encoder, stream, part, condition, runtime, scratch / f"{number}.ark", compress=False)
+            Shard(encoder, stream, part, change, runtime, scratch / f"{number}.ark", compress=False)
             for number, part in enumerate(shards(clips))
         ]
         for _, part in zip(jobs.run(stream, [part.task for part in parts]), parts, strict=True):
             yield from read_matrices(f"ark:{part.ark}")
             part.ark.unlink()
+
+
+def open_encoder(stream: str, source: Path | Choice) -> Encoder:
+    return _encoder(stream, source if isinstance(source, Path) else json.dumps(source))
 
 
 @functools.lru_cache(maxsize=len(ENCODERS))

@@ -25,13 +25,12 @@ def run(experiment: Experiment) -> None:
     for stream in experiment.config.streams:
         make_encoder(plan, stream)
     sets = experiment.sets_used(plan.work.sets)
-    if plan.noise_folder(training=True) is None and not all(data.as_is for data in sets.values()):
+    adds_noise = not all(data.as_is for data in sets.values())
+    if plan.noise_folder(training=True) is None and (
+        adds_noise or any(c.enroll_snr is not None for c in plan.config.conditions.values())
+    ):
         _make_babble(plan)
-    wanted = {
-        features.dump.path.name: features
-        for name in sets
-        for features in (*plan.unchanged(name).values(), *plan.queries(name).values())
-    }
+    wanted = {f.dump.path.name: f for name in sets for inputs in plan.inputs(name).values() for f in inputs.all}
     with ExitStack() as locks:  # taken in one order, so that two runs cannot wait for each other
         missing = [wanted[name] for name in sorted(wanted) if locks.enter_context(wanted[name].dump.claim())]
         if missing:
@@ -46,7 +45,7 @@ def _extract(experiment: Experiment, missing: list[Features]) -> None:
         check_texts(load_text_encoder(features.encoder), features.clips)
     work = [
         [
-            Shard(f.encoder, f.stream, clips, f.condition, experiment.runtime, f.dump.pieces / f"feats.{number}.ark")
+            Shard(f.encoder, f.stream, clips, f.change, experiment.runtime, f.dump.pieces / f"feats.{number}.ark")
             for number, clips in enumerate(shards(f.clips), 1)
         ]
         for f in missing

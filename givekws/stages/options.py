@@ -20,6 +20,9 @@ class Options:
     eval_noise: Path | None = None
     work_dir: Path | None = None
     train_config: Path | None = None
+    conditions: Path | None = None
+    probe: bool = False
+    list_in: Path | None = None
     set: list[str] = field(default_factory=list)
     plugin: list[Path] = field(default_factory=list)
     tag: str | None = None

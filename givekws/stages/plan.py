@@ -8,15 +8,17 @@ from typing import Any
 
 from givekws.aligners import aligners
 from givekws.config import ENCODER_KEYS
+from givekws.data.changes import CLEAN, Change, Condition
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.features import FeatureTable
-from givekws.data.noise import AS_IS, CLEAN, Condition, NoiseBank
+from givekws.data.noise import NoiseBank
 from givekws.encoders import ENCODERS
 from givekws.encoders.folder import describe_encoder
 from givekws.errors import UserError
 from givekws.files import digest, file_digest, stamp
 from givekws.registry import Choice, Registry
+from givekws.stages.conditions import evaluation_conditions, training_conditions
 from givekws.stages.dump import Dump
 from givekws.stages.experiment import Experiment
 from givekws.training.batches import uses_trials
@@ -26,16 +28,29 @@ ENCODER_MARK = "encoder"  # in a feature dump: the name and fingerprint of the e
 
 @dataclass(frozen=True)
 class Features:
-    """One stream of some clips, under one condition."""
+    """One stream of some clips, under one change."""
 
     dump: Dump
     encoder: Path
     stream: str
     clips: Sequence[Clip]
-    condition: Condition
+    change: Change
 
     def open(self) -> FeatureTable:
         return FeatureTable.from_dump(self.dump.require())
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The features of a set's enrolments and queries in one condition, by stream."""
+
+    condition: Condition
+    enroll: dict[str, Features]
+    query: dict[str, Features]
+
+    @property
+    def all(self) -> list[Features]:
+        return [*self.enroll.values(), *self.query.values()]
 
 
 class Plan:
@@ -44,6 +59,8 @@ class Plan:
     def __init__(self, experiment: Experiment, encoders: dict[str, Path] | None = None) -> None:
         self.experiment, self.config, self.work = experiment, experiment.config, experiment.work
         self.given = encoders or (experiment.source.encoders if experiment.source else None)
+        self.inputs, self._bank = functools.cache(self._inputs), functools.cache(self._open_bank)
+        self._clips = functools.cache(self._choose_clips)
 
     @property
     def train(self) -> DataDir:
@@ -81,42 +98,46 @@ class Plan:
         folder = (not training and sources.eval_noise) or sources.noise or sources.corpus_noise
         return Path(folder) if folder else None
 
-    def conditions(self, name: str) -> list[Condition]:
-        """The first leaves the sound unchanged. For `train`, the others are the noisy copies of its queries."""
-        noise, training = self.config.noise, name == "train"
-        if self.work.sets[name].as_is:
-            return [AS_IS]
-        if not (noise.share and noise.copies if training else noise.eval_snrs):
-            return [CLEAN]
+    def _open_bank(self, training: bool) -> NoiseBank:
         folder = self.noise_folder(training)
-        bank = NoiseBank(folder, noise.weights) if folder else NoiseBank(self.babble.require())
-        if training:
-            return [
-                CLEAN,
-                *(Condition(f"copy{n + 1}", noise.train_snrs, bank, noise.seed) for n in range(noise.copies)),
-            ]
-        return [CLEAN, *(Condition.at(snr, bank, noise.seed) for snr in dict.fromkeys(noise.eval_snrs))]
+        return NoiseBank(folder, self.config.noise.weights) if folder else NoiseBank(self.babble.require())
 
-    def features(self, name: str, stream: str, condition: Condition = CLEAN) -> Features:
-        data, names = self.work.sets[name], None
-        if data.trials and name != "train":
-            both = data.trials.enroll + data.trials.query
-            names = data.trials.query if condition.noise else data.trials.enroll if stream == "text" else both
-        elif data.trials and condition.noise and uses_trials(self.config, data):
-            names = data.trials.query
-        clips, encoder = data.having(stream, names), self.encoders[stream]
-        inputs = describe_encoder(encoder)["fingerprint"], data.fingerprint(stream, clips), condition.fingerprint
-        title = "-".join([name, stream, condition.name] if condition.noise else [name, stream])
-        dump = Dump.of(self.work.path, title, 3, inputs, self.experiment.runtime.precision)
-        return Features(dump, encoder, stream, clips, condition)
+    def _inputs(self, name: str) -> dict[str, Inputs]:
+        """A set's features by the name of their condition. The first leaves the clips unchanged."""
+        training, found = name == "train", {}
+        conditions = training_conditions if training else evaluation_conditions
+        for c in conditions(self.config, self.work.sets[name], lambda: self._bank(training), "video" in self.encoders):
+            enroll = {
+                s: self._features(name, s, "enroll", c.enroll_audio if s == "audio" else CLEAN) for s in self.encoders
+            }
+            query = {"audio": self._features(name, "audio", "query", c.query_audio)}
+            if "video" in self.encoders and c.video != "removed":
+                query["video"] = self._features(name, "video", "query", c.query_video)
+            found[c.name] = Inputs(c, enroll, query)
+        return found
 
     def unchanged(self, name: str) -> dict[str, Features]:
-        """A set's features by stream, without added noise."""
-        return {stream: self.features(name, stream) for stream in self.encoders}
+        return {stream: self._features(name, stream, "enroll", CLEAN) for stream in self.encoders}
 
-    def queries(self, name: str) -> dict[str, Features]:
-        """A set's query audio, by the name of its condition."""
-        return {condition.name: self.features(name, "audio", condition) for condition in self.conditions(name)}
+    def _features(self, name: str, stream: str, side: str, change: Change) -> Features:
+        """Unchanged sound and video are dumped once for both sides."""
+        data, encoder = self.work.sets[name], self.encoders[stream]
+        sides: tuple[str, ...]
+        if name == "train":
+            sides = (side,) if change and uses_trials(self.config, data) else ()
+        else:
+            sides = (side,) if change or stream == "text" else ("enroll", "query")
+        clips, fingerprint = self._clips(name, stream, sides)
+        inputs = describe_encoder(encoder)["fingerprint"], fingerprint, change.fingerprint
+        title = "-".join(filter(None, [name, stream, change.title]))
+        dump = Dump.of(self.work.path, title, 3, inputs, self.experiment.runtime.precision)
+        return Features(dump, encoder, stream, clips, change)
+
+    def _choose_clips(self, name: str, stream: str, sides: tuple[str, ...]) -> tuple[list[Clip], str]:
+        """Those on these sides of the set's trials, or all of them; and their fingerprint."""
+        data = self.work.sets[name]
+        clips = data.having(stream, [clip for side in sides for clip in getattr(data.trials, side)] if sides else None)
+        return clips, data.fingerprint(stream, clips)
 
 
 def identity(registry: Registry, choice: Choice) -> list[Any]:

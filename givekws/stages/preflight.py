@@ -2,14 +2,13 @@
 
 import shutil
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from givekws.aligners import aligners
 from givekws.config import ENCODER_KEYS
-from givekws.data.clip import Clip, is_command
+from givekws.data.clip import is_command
 from givekws.data.datadir import DataDir
 from givekws.data.media import SAMPLE_RATE, read_media
 from givekws.encoders import ENCODERS
@@ -83,10 +82,17 @@ def _check_disk(plan: Plan, sets: Mapping[str, DataDir], encoders: Mapping[str, 
         clips = data.having("audio")
         sample = clips[:: len(clips) // SAMPLED_CLIPS + 1]
         mean = float(np.mean([len(samples) for samples in read_media("audio", sample)] or [0])) / SAMPLE_RATE
-        copies = 0 if data.as_is else noise.copies * bool(noise.share) if name == "train" else len(noise.eval_snrs)
+        snrs = 0 if data.as_is else noise.copies * bool(noise.share) if name == "train" else len(noise.eval_snrs)
+        copies = {"text": 0, "audio": snrs, "video": 0}  # of the queries; an enrolment's count as theirs
+        for further in (c for c in plan.config.conditions.values() if c.train_share or name != "train"):
+            crossed = 0 if name == "train" or data.as_is else snrs if further.snrs is None else len(further.snrs)
+            copies["audio"] += (further.enroll_snr is not None) + (1 + crossed) * further.changes_query_audio
+            copies["video"] += further.changes_pixels
+        kinds = _kinds(data)
+        queries = len({kinds[name] for name in (data.trials.query if data.trials else data.clips)})
         for stream in seconds:
-            seconds[stream] += mean * _distinct(data.having(stream))
-        seconds["audio"] += mean * copies * _distinct(data.having("audio", data.trials.query if data.trials else None))
+            having = len({kinds[clip.id] for clip in data.clips.values() if clip.has(stream)})
+            seconds[stream] += mean * (having + copies[stream] * queries * bool(having))
     missing = [max(0, 2 * e.dim * (e.rate or UNITS_A_SECOND) * seconds[s] - e.written) for s, e in encoders.items()]
     needed = 1.1 * sum(missing)
     plan.work.path.mkdir(parents=True, exist_ok=True)
@@ -98,10 +104,10 @@ def _check_disk(plan: Plan, sets: Mapping[str, DataDir], encoders: Mapping[str, 
         )
 
 
-def _distinct(clips: Iterable[Clip]) -> int:
-    """About how many will be left when equal clips are merged, judged without reading them."""
+def _kinds(data: DataDir) -> dict[str, int]:
+    """A number for each clip, which about those share that will be merged. It is judged without reading them."""
 
     def size(source: str | None) -> object:
-        return source if source is None or is_command(source) else Path(source).stat().st_size
+        return source if source is None or is_command(source) else data.stamps[source].partition(":")[0]
 
-    return len({(clip.text, clip.start, clip.end, size(clip.audio), size(clip.video)) for clip in clips})
+    return {c.id: hash((c.text, c.start, c.end, size(c.audio), size(c.video))) for c in data.clips.values()}

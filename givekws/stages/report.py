@@ -2,9 +2,11 @@
 
 import importlib.metadata
 import platform
-import re
+from collections import defaultdict
 
 from givekws import __version__
+from givekws.analysis.comparison import AVERAGE, is_default
+from givekws.analysis.markup import Table, condition_title, escape_markdown
 from givekws.config import Config
 from givekws.encoders.folder import describe_encoder
 from givekws.files import read_yaml
@@ -18,25 +20,44 @@ PUBLISHED = "local/paper.yaml"
 LIBRARIES = ("torch", "numpy", "av", "pocketsphinx")
 
 
-def table(results: Results, suffix: str = "") -> list[str]:
-    """A Markdown table, padded so that it also reads well in a terminal."""
-    conditions = sorted(dict.fromkeys(c for rows in results.values() for c in rows), key=lambda c: c == "avg")
-    cells = [["Set", *(re.sub(r"^snr(.*)", r"\1 dB", condition) for condition in conditions)]]
-    for name, rows in results.items():
-        pairs = {c: f"{row[f'auc{suffix}']:.2f} / {row[f'eer{suffix}']:5.2f}" for c, row in rows.items()}
-        cells.append([_escape(name), *(pairs.get(condition, "") for condition in conditions)])
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    cells.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
-    return [f"| {' | '.join([name.ljust(first), *map(str.rjust, rest, widths)])} |" for name, *rest in cells]
+def table(results: Results, suffix: str = "", further: bool = False) -> list[str]:
+    """AUC / EER in Markdown, with a row for each set or, with `further`, for each further condition of each set."""
+    rows: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, found in results.items():
+        for condition, row in found.items():
+            group, _, scenario = condition.partition("+")
+            if further != (is_default(condition) or condition == AVERAGE) and f"auc{suffix}" in row:
+                place, column = (f"{name}, {group}", scenario or next(iter(found))) if further else (name, condition)
+                rows[place][column] = f"{row[f'auc{suffix}']:.2f} / {row[f'eer{suffix}']:5.2f}"
+    columns = sorted(dict.fromkeys(column for row in rows.values() for column in row), key=lambda c: c == AVERAGE)
+    cells = [[name, *(row.get(column, "") for column in columns)] for name, row in rows.items()]
+    return Table("", "", "", [["Set", *map(condition_title, columns)]], cells).markdown()
 
 
 def report(experiment: Experiment, decodes: Decodes, results: Results, heads: dict[str, dict[str, int]]) -> list[str]:
-    lines = [f"# Results of {_escape(experiment.tag)}", ""]
+    lines = [f"# Results of {escape_markdown(experiment.tag)}", ""]
     if experiment.work.sources.synthetic:
         lines += [f"**{SYNTHETIC}**", ""]
     lines += ["AUC / EER in percent. `avg` is the mean over the conditions.", "", *table(results), ""]
     if flattered := {name: rows for name, rows in results.items() if "eer_without_self_pairs" in rows["avg"]}:
         lines += ["Without the trials that pair a clip with itself:", "", *table(flattered, "_without_self_pairs"), ""]
+    if len(further := table(results, further=True)) > 2:
+        lines += ["## Further conditions", "", *further, ""]
+    kinds = [
+        [name, key[7:].replace("_", " "), f"{count:,}", *(f"{rows[AVERAGE][m + key[6:]]:.2f}" for m in ("auc", "eer"))]
+        for name, rows in results.items()
+        for key, count in rows[AVERAGE].items()
+        if key.startswith("trials_")
+    ]
+    if kinds:
+        by_kind = Table("", "", "", [["Set", "Kind", "Trials", "AUC", "EER"]], kinds, labels=2).markdown()
+        lines += [
+            "## By kind of trial",
+            "",
+            "Averaged over the conditions. Negatives are taken with all the targets.",
+            "",
+        ]
+        lines += [*by_kind, ""]
 
     lines += _beside_the_paper(experiment, decodes.model.config, results)
     lines += ["## Trials", "", "| Set | Trials | Targets | Self-pairs | Scored by the heads |", "|---|--:|--:|--:|---|"]
@@ -44,7 +65,7 @@ def report(experiment: Experiment, decodes: Decodes, results: Results, heads: di
         targets = f"{sum(data.trials.labels):,}" if data.trials.labels else "unlabelled"
         same = sum(enroll == query for enroll, query in data.trials)
         used = ", ".join(f"`{head}` ({count:,})" for head, count in heads[name].items())
-        lines.append(f"| {_escape(name)} | {len(data.trials):,} | {targets} | {same:,} | {used} |")
+        lines.append(f"| {escape_markdown(name)} | {len(data.trials):,} | {targets} | {same:,} | {used} |")
 
     config, training = decodes.model.config, decodes.model.training
     encoders = {stream: describe_encoder(folder) for stream, folder in decodes.model.encoders.items()}
@@ -56,11 +77,11 @@ def report(experiment: Experiment, decodes: Decodes, results: Results, heads: di
         "Fusion and matcher": f"{config.fusion}, {config.matcher}",
         "Objectives": ", ".join(f"{name} {weight:g}" for name, weight in config.objectives.items()),
         "Training": _training(decodes.model),
-        "Evaluation noise": "none added" if all(len(data.queries) == 1 for data in decodes.sets.values()) else noise,
+        "Evaluation noise": "none added" if all(len(data.defaults) == 1 for data in decodes.sets.values()) else noise,
         "Outside weights": ", ".join(outside) or "none",
         "Versions": ", ".join(versions + [f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES]),
     }
-    lines += ["", "## System", "", *(f"- {key}: {_escape(str(value))}" for key, value in facts.items())]
+    lines += ["", "## System", "", *(f"- {key}: {escape_markdown(str(value))}" for key, value in facts.items())]
     first = training.get("command", experiment.command)
     lines += ["", "## Command", "", *_code(first)]
     if experiment.command != first:
@@ -100,7 +121,3 @@ def _beside_the_paper(experiment: Experiment, config: Config, results: Results) 
 
 def _code(text: str) -> list[str]:
     return [f"    {line}" for line in text.splitlines()]
-
-
-def _escape(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.splitlines()))

@@ -1,8 +1,9 @@
 """Stage 4: from arks to a model folder."""
 
+import functools
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from givekws.config import flatten
 from givekws.data.alignments import read_alignment
+from givekws.data.features import FeatureTable
 from givekws.encoders.folder import load_text_encoder
 from givekws.errors import UserError
 from givekws.files import digest, read_yaml, write_yaml
@@ -25,7 +27,7 @@ from givekws.stages.decode import OpenSet
 from givekws.stages.experiment import UNTAGGED, Experiment
 from givekws.stages.options import Options
 from givekws.stages.plan import Plan
-from givekws.training.batches import Batches
+from givekws.training.batches import Batches, Variant
 from givekws.training.distributed import joined, leads, processes
 from givekws.training.loss import Loss
 from givekws.training.transfer import freeze, take_over
@@ -110,13 +112,12 @@ def _fit(plan: Plan, settings: dict[str, Any], runtime: Runtime) -> None:
     loss = Loss(config, network.sizes | {"unit_count": len(text_encoder.inventory)})
     phones = read_alignment(plan.alignment.require() / "phones.ctm").items() if "spans" in loss.needs else ()
     units = UnitTable({name: clip.text or "" for name, clip in plan.train.clips.items()}, text_encoder, phones)
-    tables = {stream: features.open() for stream, features in plan.unchanged("train").items()}
-    noisy = [(copy.condition, copy.open()) for copy in plan.queries("train").values() if copy.condition.noise]
-    batches, dev = Batches(config, plan.train, units, tables, noisy, loss.needs), OpenSet(plan, "dev")
+    batches, dev = _batches(plan, units, loss.needs), OpenSet(plan, "dev")
+    decodings = {name: dev.decoding(name) for name in dev.defaults}
 
     def validate(network: Network) -> dict[str, float]:
         return {
-            name: evaluate(dev.trials, dev.decoding(name).score(network, runtime).logits)["eer"] for name in dev.queries
+            name: evaluate(dev.trials, each.score(network, runtime).logits)["eer"] for name, each in decodings.items()
         }
 
     precision = str(runtime.dtype).removeprefix("torch.")
@@ -139,10 +140,31 @@ def _fit(plan: Plan, settings: dict[str, Any], runtime: Runtime) -> None:
     log.info(f"wrote {experiment.path / 'model'}")
 
 
+def _batches(plan: Plan, units: UnitTable, needs: Collection[str]) -> Batches:
+    opened, noisy, further = functools.cache(FeatureTable.from_dump), [], []
+    unchanged, *others = plan.inputs("train").values()
+    for inputs in others:
+        condition, query = inputs.condition, {s: opened(f.dump.require()) for s, f in inputs.query.items()}
+        if not condition.further:
+            noisy.append((condition.query_audio, query["audio"]))
+            continue
+        video = query["video"].zeroed() if condition.video == "zeroed" else query.get("video")
+        variant = Variant(
+            plan.config.conditions[condition.further].train_share,
+            opened(inputs.enroll["audio"].dump.require()),
+            (condition.query_audio, query["audio"]) if condition.query_audio else None,
+            video,
+        )
+        further.append(variant)
+    tables = {stream: opened(features.dump.require()) for stream, features in unchanged.enroll.items()}
+    return Batches(plan.config, plan.train, units, tables, noisy, needs, further)
+
+
 def _settings(plan: Plan) -> dict[str, Any]:
     """All that makes the model what it is, under the names that a refusal shows."""
-    config, train = plan.config, [*plan.unchanged("train").values(), *plan.queries("train").values()]
-    settings = flatten(config.model_dump())
+    config, train = plan.config, [features for inputs in plan.inputs("train").values() for features in inputs.all]
+    trained = {name: c.model_dump(exclude={"snrs"}) for name, c in config.conditions.items() if c.train_share}
+    settings = flatten(config.model_dump() | {"conditions": trained})
     for key in (*UNTAGGED, "noise.eval_snrs"):
         del settings[key]
     code = [REGISTRIES[key].source(getattr(config, key)) for key in ("fusion", "matcher")]

@@ -5,14 +5,15 @@ import math
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from givekws.config import Config
+from givekws.data.changes import AS_IS, CLEAN, Change
 from givekws.data.datadir import DataDir
 from givekws.data.features import ABSENT, FeatureTable
-from givekws.data.noise import AS_IS, CLEAN, Condition
 from givekws.errors import UserError
 from givekws.frames import rounded
 from givekws.model.streams import Selection, Streams
@@ -32,6 +33,15 @@ def uses_trials(config: Config, data: DataDir) -> bool:
     return labelled and config.training.pairs != "drawn"
 
 
+class Variant(NamedTuple):
+    """A further condition, with the tables that serve its share of the pairs."""
+
+    share: float
+    enroll_audio: FeatureTable
+    query_audio: tuple[Change, FeatureTable] | None  # None: the usual choice among clean and noisy copies
+    query_video: FeatureTable | None  # None: no video
+
+
 class Batches:
     """Clips are numbered in the order of `data.clips`. `noisy` holds the dumped noisy copies of the queries.
 
@@ -44,15 +54,25 @@ class Batches:
         data: DataDir,
         units: UnitTable,
         tables: Mapping[str, FeatureTable],
-        noisy: Sequence[tuple[Condition, FeatureTable]],
+        noisy: Sequence[tuple[Change, FeatureTable]],
         needs: Collection[str],
+        variants: Sequence[Variant] = (),
     ) -> None:
         self.training, self.share, self.units, self.needs = config.training, config.noise.share, units, needs
         self.limits = {str(stream): length for stream, length in config.network.pad_to.items()}
-        self.tables = {stream: (table, table.rows(data.clips)) for stream, table in tables.items()}
-        self.copies = [self.tables["audio"], *((table, table.rows(data.clips)) for _, table in noisy)]
-        conditions = [AS_IS if data.as_is else CLEAN, *(condition for condition, _ in noisy)]
-        self.snrs = np.array([[c.snr(name) for name in data.clips] for c in conditions]) if "snr" in needs else None
+        rows = functools.cache(lambda table: table.rows(data.clips))
+        self.tables = {stream: (table, rows(table)) for stream, table in tables.items()}
+        self.variants, self.copies = variants, len(noisy)
+        # The versions of the enrolment's audio, the query's audio and its video. Those of the variants come last.
+        sounds = [(AS_IS if data.as_is else CLEAN, tables["audio"]), *noisy]
+        sounds += [variant.query_audio or sounds[0] for variant in variants]
+        versions = [
+            [tables["audio"], *(variant.enroll_audio for variant in variants)],
+            [table for _, table in sounds],
+            [tables["video"], *(v.query_video or tables["video"] for v in variants)] if "video" in tables else [],
+        ]
+        self.versions = [[(table, rows(table)) for table in part] for part in versions]
+        self.snrs = np.array([[c.snr(name) for name in data.clips] for c, _ in sounds]) if "snr" in needs else None
         self.source: PairSource
         if uses_trials(config, data) and data.trials:
             numbers = {name: number for number, name in enumerate(data.clips)}
@@ -75,33 +95,50 @@ class Batches:
         rng = np.random.default_rng([self.training.seed, epoch])
         count = self.pairs_per_epoch
         pairs = self.source.draw(count, rng)
-        copy = (rng.random(count) < self.share) * rng.integers(1, max(len(self.copies), 2), count) % len(self.copies)
         audio, audio_rows = self.tables["audio"]
         lengths = audio.lengths(audio_rows[pairs.query])
-        blind = (rng.random(count) < self.training.drop_video) & (lengths > 0)  # a query keeps at least one stream
+        versions = self._choose_versions(lengths > 0, rng)
         order = np.lexsort((lengths, np.arange(count) // (POOL * self.training.batch_size)))
         batches = np.split(order, range(self.training.batch_size, count, self.training.batch_size))
 
         def read(rows: np.ndarray) -> Batch:
-            return self._batch(pairs.take(rows), copy[rows], blind[rows], device)
+            return self._batch(pairs.take(rows), versions[:, rows], device)
 
         chosen = (batches[number] for number in rng.permutation(len(batches))[skip:])
         return map(read, chosen) if device.type == "cpu" else _read_ahead(read, chosen)
 
-    def _batch(self, pairs: Pairs, copy: np.ndarray, blind: np.ndarray, device: torch.device) -> Batch:
+    def _choose_versions(self, heard: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(3, pairs): positions in `self.versions`, or -1 for no video. A query that is not `heard` keeps its video."""
+        count, versions = len(heard), np.zeros((3, len(heard)), np.int64)
+        noisy = rng.random(count) < self.share * bool(self.copies)
+        versions[1] = noisy * rng.integers(1, max(self.copies, 1) + 1, count)
+        blind = rng.random(count) < self.training.drop_video
+        drawn = np.searchsorted(np.cumsum([v.share for v in self.variants]), rng.random(count), side="right")
+        for number, variant in enumerate(self.variants):
+            versions[0::2, drawn == number] = 1 + number
+            if variant.query_audio:
+                versions[1, drawn == number] = 1 + self.copies + number
+            blind |= (drawn == number) & (variant.query_video is None)
+        versions[2, blind & heard] = -1
+        return versions
+
+    def _batch(self, pairs: Pairs, versions: np.ndarray, device: torch.device) -> Batch:
         def select(source: Selection, clips: np.ndarray, wanted: np.ndarray | bool = True) -> Selection:
             return source[0], np.where(wanted, source[1][clips], ABSENT)
 
+        sides = pairs.enroll, pairs.query, pairs.query
+        enroll_audio, query_audio, query_video = (
+            [select(source, clips, chosen == number) for number, source in enumerate(sources)]
+            for sources, clips, chosen in zip(self.versions, sides, versions, strict=True)
+        )
         regular, padded = device.type != "cpu", {}
         if regular:
             size = int(max(self.sizes[pairs.enroll].max(), self.sizes[pairs.query].max()))
             padded = {s: size * step for s, step in self.steps.items()}
         gather = functools.partial(Streams.gather, device=device, limits=self.limits, padded=padded)
         with_units = "units" in self.needs or "spans" in self.needs
-        enroll = {stream: [select(source, pairs.enroll)] for stream, source in self.tables.items()}
-        query = {"audio": [select(source, pairs.query, copy == number) for number, source in enumerate(self.copies)]}
-        if "video" in self.tables:
-            query["video"] = [select(self.tables["video"], pairs.query, ~blind)]
+        enroll = {s: [select(source, pairs.enroll)] for s, source in self.tables.items()} | {"audio": enroll_audio}
+        query = {"audio": query_audio} | ({"video": query_video} if query_video else {})
         if with_units:
             query["text"] = [select(self.tables["text"], pairs.query)]
         batch = Batch(send(pairs.labels.astype(np.float32), device), gather(enroll), gather(query))
@@ -113,9 +150,9 @@ class Batches:
             filler = np.full(((-(-count // step) * step if regular else rounded(count)) - len(agreeing), 2), -1)
             batch.agreeing = send(np.concatenate([agreeing, filler]), device)
         if self.snrs is not None:
-            batch.snr = send(self.snrs[copy, pairs.query].astype(np.float32), device)
+            batch.snr = send(self.snrs[versions[1], pairs.query].astype(np.float32), device)
         if "clean_audio" in self.needs:
-            batch.clean_audio = gather({"audio": [select(self.copies[0], pairs.query)]}).frames.get("audio")
+            batch.clean_audio = gather({"audio": [select(self.tables["audio"], pairs.query)]}).frames.get("audio")
         return batch
 
 

@@ -12,6 +12,7 @@ from givekws.errors import UserError
 Keyword = tuple[Hashable, ...]  # its units, so that homophones are one keyword
 MAX_EDITS = 3
 NEIGHBOURS = 32  # how far apart in a sorted list two keywords may stand and still be compared
+BLOCK = 4096
 
 
 class Pairs(NamedTuple):
@@ -78,15 +79,29 @@ def near_keywords(keywords: Sequence[Keyword]) -> np.ndarray:
     Such keywords share a run of units, which brings them together when all are sorted from near one end or the other.
     Comparing only those neighbours keeps the search linear; in a large vocabulary it finds many pairs, not all.
     """
-    letters: dict[Hashable, str] = {}
-    texts = ["".join(letters.setdefault(unit, chr(len(letters) + 1)) for unit in keyword) for keyword in keywords]
-    strings, lengths = np.array(texts, object), np.array([len(text) for text in texts])
-    found = [np.empty((0, 2), np.int64)]
+    texts, count = as_strings(keywords), len(keywords)
+    found = [np.empty(0, np.int64)]
     for view in (slice(None), slice(1, None), slice(None, None, -1), slice(-2, None, -1)):
         order = np.argsort([text[view] for text in texts], kind="stable")
-        for gap in range(1, min(NEIGHBOURS + 1, len(texts))):
-            a, b = order[:-gap], order[gap:]
-            edits = cpdist(strings[a], strings[b], scorer=Levenshtein.distance, score_cutoff=MAX_EDITS)
-            close = np.stack([a, b], 1)[(edits <= MAX_EDITS) & (2 * edits < np.maximum(lengths[a], lengths[b]))]
-            found += [close, close[:, ::-1]]
-    return np.unique(np.concatenate(found), axis=0)
+        for start in range(0, count, BLOCK):  # so that the strings stay in the cache
+            rows = order[start : start + BLOCK + NEIGHBOURS]
+            block = [texts[row] for row in rows]
+            for gap in range(1, min(NEIGHBOURS + 1, len(rows))):
+                close = np.flatnonzero(are_near(block[:-gap], block[gap:]))
+                found += [rows[close] * count + rows[close + gap], rows[close + gap] * count + rows[close]]
+    return np.stack(np.divmod(np.unique(np.concatenate(found)), count), 1)
+
+
+def as_strings(keywords: Sequence[Keyword]) -> list[str]:
+    """A character for each unit."""
+    letters: dict[Hashable, str] = {}
+    return ["".join(letters.setdefault(unit, chr(len(letters) + 1)) for unit in keyword) for keyword in keywords]
+
+
+def are_near(first: Sequence[str], second: Sequence[str]) -> np.ndarray:
+    """Whether each pair would make a hard negative, if it is not the same keyword."""
+    edits = cpdist(first, second, scorer=Levenshtein.distance, score_cutoff=MAX_EDITS)
+    near = np.flatnonzero(edits <= MAX_EDITS)
+    longer = np.zeros(len(edits))
+    longer[near] = [max(len(first[row]), len(second[row])) for row in near.tolist()]
+    return 2 * edits < longer

@@ -74,11 +74,11 @@ def test_a_model_that_cannot_serve_is_named(clips, tmp_path, meta, message):
 
 
 @pytest.mark.parametrize(("form", "tolerance"), [("ark", 1e-5), ("ark,t", 1e-4), ("compressed", 0.3)])
-def test_kaldi_reads_our_dumps_and_we_read_its_output(model, tmp_path, form, tolerance):
+def test_kaldi_reads_our_dumps_and_we_read_its_output(kaldi, model, tmp_path, form, tolerance):
     (scp,) = model.parents[2].glob("dump/dev-video-*/feats.scp")
     options = ["--compress=true"] if form == "compressed" else []
     written = f"{'ark' if options else form},scp:{tmp_path}/a.ark,{tmp_path}/a.scp"
-    subprocess.run([mfa._program().with_name("copy-feats"), *options, f"scp:{scp}", written], check=True)
+    subprocess.run([kaldi / "copy-feats", *options, f"scp:{scp}", written], check=True)
     ours = dict(read_matrices(f"scp:{scp}"))
     for specifier in (f"ark:{tmp_path}/a.ark", f"scp:{tmp_path}/a.scp"):
         theirs = dict(read_matrices(specifier))

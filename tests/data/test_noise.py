@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from helpers import tone
 
+from givekws.data.changes import Change
+from givekws.data.clip import Clip
 from givekws.data.media import write_audio
-from givekws.data.noise import Condition, NoiseBank
+from givekws.data.noise import NoiseBank
 from givekws.errors import UserError
 
 
@@ -19,14 +21,14 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize("snr", [-10, 0, 5])
 def test_the_snr_is_exact_even_past_full_scale(folder, snr):
-    added = Condition.at(snr, NoiseBank(folder), 0).apply("u", tone()) - tone()
+    added = Change.at(snr, NoiseBank(folder), 0).apply(Clip("u", "u", "u"), tone()) - tone()
     assert 10 * np.log10(np.mean(tone() ** 2) / np.mean(added**2)) == pytest.approx(snr, abs=1e-3)
     assert added[:3000] == pytest.approx(added[3000:6000], abs=1e-6)  # a short file repeats
 
 
 def test_noise_follows_from_the_seed_the_id_and_the_condition(folder):
     def noisy(name="a", seed=0, utterance="u"):
-        return Condition(name, [0.0], NoiseBank(folder), seed).apply(utterance, tone()).tobytes()
+        return Change(name, [0.0], NoiseBank(folder), seed).apply(Clip(utterance, "r", "s"), tone()).tobytes()
 
     assert noisy() == noisy()
     assert len({noisy(), noisy(name="b"), noisy(seed=1), noisy(utterance="v")}) == 4
@@ -45,4 +47,4 @@ def test_silent_or_missing_noise_is_refused(tmp_path):
         NoiseBank(tmp_path)
     write_audio(tmp_path / "a.wav", np.zeros(100))
     with pytest.raises(UserError, match="is silent"):
-        Condition.at(0, NoiseBank(tmp_path), 0).apply("u", tone())
+        Change.at(0, NoiseBank(tmp_path), 0).apply(Clip("u", "u", "u"), tone())

@@ -185,7 +185,7 @@ def test_wrong_options_fail_before_any_work(stages, work, corpus, tmp_path):
     for options, message in [
         (["--set", "training.epoch=2"], "Did you mean 'training.epochs'"),
         (["--noise", tmp_path / "nowhere"], "nowhere does not exist"),
-        (["--train-config", "gone.yaml"], "give.yaml, text_audio.yaml, xeq.yaml"),
+        (["--train-config", "gone.yaml"], "give.yaml, text_audio.yaml"),
         (["--tag", "../out"], "a tag is a folder's name"),
         (["--device", "abacus"], "cannot use the device 'abacus'"),
     ]:

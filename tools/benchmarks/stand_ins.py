@@ -1,7 +1,10 @@
 """A plugin file for the part `scale`: encoders of the real widths whose features are generated, not computed."""
 
+import math
 import os
+import shutil
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -41,3 +44,5 @@ def write(shard: Shard) -> Index:
 
 write.__module__, write.__qualname__ = Shard.write.__module__, Shard.write.__qualname__
 Shard.write = write  # type: ignore[method-assign]
+if os.environ.get("LISTS_ONLY"):
+    shutil.disk_usage = lambda _: SimpleNamespace(free=math.inf)  # type: ignore[assignment,return-value]

@@ -1,9 +1,8 @@
 """Whole processes, timed."""
 
-import os
+import resource
 import subprocess
 import sys
-import tempfile
 import time
 from typing import NamedTuple
 
@@ -16,16 +15,18 @@ class Cost(NamedTuple):
 
 
 def timed(*command: object) -> Cost:
-    with tempfile.TemporaryFile() as output:
-        started = time.perf_counter()
-        process = subprocess.Popen([*map(str, command)], stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, status
-        if status:
-            output.seek(0)
-            sys.exit(output.read().decode())
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e9)
+    """A small process starts the command, because a child's peak size is at least its parent's."""
+    done = subprocess.run([sys.executable, __file__, *map(str, command)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return Cost(*map(float, done.stdout.split()))
 
 
 def against(rate: float, baseline: float | None, whose: str = "the baseline") -> str:
     return f", {rate / baseline:.1f} times {whose}" if baseline else ""
+
+
+if __name__ == "__main__":
+    started = time.perf_counter()
+    subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+    print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9)

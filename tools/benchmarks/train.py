@@ -12,8 +12,8 @@ from benchmarks.material import AV_HUBERT, CNN_RESNET, LETTERS, RATES, Material
 from benchmarks.timing import against
 from givekws.config import parse_config
 from givekws.data.alignments import Interval
+from givekws.data.changes import Change
 from givekws.data.features import FeatureTable
-from givekws.data.noise import Condition
 from givekws.encoders import TextEncoder
 from givekws.model.network import Network
 from givekws.runtime import Runtime
@@ -56,7 +56,7 @@ def training_rate(
     for name, text in texts.items():
         each = material.frames[name] / RATES["video"] / len(text)
         phones.append((name, [Interval(n * each, (n + 1) * each, letter) for n, letter in enumerate(text)]))
-    noisy = [(Condition("copy1", [0.0]), tables["audio"])]
+    noisy = [(Change("copy1", [0.0]), tables["audio"])]
     batches = Batches(config, material.data, UnitTable(texts, Letters(), phones), tables, noisy, loss.needs)
     step = Step(config.training, network, loss, runtime)
     for epoch, skip in enumerate((max(0, len(batches) - warm_up), 0)):

@@ -1,0 +1,1 @@
+"""Probes of encoders, and comparisons of systems with their reports."""

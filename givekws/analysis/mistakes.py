@@ -1,0 +1,49 @@
+"""A system's worst misses and false alarms, with the similarity matrices that its matchers saw."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from givekws.data.datadir import DataDir
+from givekws.data.trials import Trials
+from givekws.decoding.trials import Tables
+from givekws.model.network import Network
+from givekws.model.streams import Streams
+
+EACH, LARGEST = 3, 100  # trials of each kind, and the side to which a matrix is shrunk
+
+
+def worst_trials(
+    data: DataDir, trials: Trials, scores: np.ndarray, network: Network, tables: tuple[Tables, Tables]
+) -> list[dict[str, Any]]:
+    """The targets that score lowest and the nontargets that score highest, each with another query."""
+    found, labels = [], np.array(trials.labels)
+    for target, order in ((True, np.argsort(scores)), (False, np.argsort(-scores))):
+        worst: dict[str, int] = {}
+        for row in order[labels[order] == target].tolist():
+            if len(worst) < EACH:
+                worst.setdefault(trials.query[row], row)
+        for row in worst.values():
+            enroll, query = data.clips[trials.enroll[row]], data.clips[trials.query[row]]
+            facts = {"target": target, "score": float(scores[row]), "enroll": enroll.id, "query": query.id}
+            matrices = _similarities(network, (enroll.id, query.id), tables)
+            found.append(facts | {"enroll_text": enroll.text, "query_text": query.text, "similarities": matrices})
+    return found
+
+
+@torch.no_grad()
+def _similarities(network: Network, pair: tuple[str, str], tables: tuple[Tables, Tables]) -> dict[str, list[list[int]]]:
+    """By branch: cosines in hundredths, with a row for each frame of the enrolment."""
+    enroll, query = (
+        Streams.gather({s: [(t, t.rows([name]))] for s, t in side.items()}, torch.device("cpu"), network.pad_to)
+        for name, side in zip(pair, tables, strict=True)
+    )
+    left, right = network.embed(enroll, "enroll").shared, network.embed(network.fuse(query), "query").shared
+    matrices = {}
+    for e, q in (branch for branch in network.branches if branch[0] in left and branch[1] in right):
+        cosines = F.normalize(left[e].unpad()[0], dim=1) @ F.normalize(right[q].unpad()[0], dim=1).T
+        shrunk = F.adaptive_avg_pool2d(cosines[None], (min(len(cosines), LARGEST), min(cosines.shape[1], LARGEST)))
+        matrices[f"{e} against {q}"] = (100 * shrunk[0]).round().int().tolist()
+    return matrices

@@ -1,0 +1,69 @@
+"""A study's files: its tables and figures, and one page that holds them all."""
+
+import base64
+import functools
+import io
+import tempfile
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from matplotlib.image import imsave
+
+from givekws import __version__
+from givekws.analysis.comparison import Study
+from givekws.analysis.figures import study_figures
+from givekws.analysis.markup import Bold, Table
+from givekws.data.datadir import DataDir
+from givekws.data.media import read_media, write_audio, write_video
+from givekws.files import replacing, write_lines
+
+PAGE = "report.html"
+
+
+def write_study(folder: Path, study: Study, tables: list[Table], verdicts: list[str], with_clips: bool) -> None:
+    for table in tables:
+        write_lines(folder / f"{table.name}.md", [*table.markdown(), "", table.note])
+        write_lines(folder / f"{table.name}.csv", [table.csv().removesuffix("\n")])
+        write_lines(folder / f"{table.name}.tex", table.latex())
+    figures = []
+    for drawn in study_figures(study):
+        for kind in ("pdf", "png"):
+            with replacing(folder / f"{drawn.name}.{kind}") as temporary:
+                drawn.figure.savefig(temporary, format=kind, dpi=150)
+        figures.append((drawn, _inline("image/png", (folder / f"{drawn.name}.png").read_bytes())))
+    data = functools.cache(DataDir.read)
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
+    page = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
+        study=study,
+        tables=tables,
+        figures=figures,
+        verdicts=verdicts,
+        version=__version__,
+        heat_map=_heat_map,
+        media=with_clips and functools.cache(lambda folder, name: _media(data(folder), name)),
+    )
+    write_lines(folder / PAGE, [page])
+
+
+def _heat_map(cosines: list[list[int]]) -> str:
+    imsave(picture := io.BytesIO(), np.array(cosines), vmin=-100, vmax=100, cmap="RdBu_r", format="png")
+    return _inline("image/png", picture.getvalue())
+
+
+def _media(data: DataDir, name: str) -> str:
+    """A clip as its encoders get it."""
+    clip = data.clips[name]
+    samples = next(read_media("audio", [clip])).clip(-1, 1) if clip.audio else None
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "clip.mp4" if clip.video else "clip.wav")
+        if clip.video:
+            write_video(file, next(read_media("video", [clip])), samples)
+        elif samples is not None:
+            write_audio(file, samples)
+        return _inline("video/mp4" if clip.video else "audio/wav", file.read_bytes())
+
+
+def _inline(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,134 @@
+"""What may befall a clip beside noise: a room, another talker, and faulty video."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from givekws.data.clip import Clip, source_stamp
+from givekws.data.media import FRAME_RATE, FRAME_SIZE, SAMPLE_RATE, read_media
+from givekws.data.noise import mix
+from givekws.errors import UserError
+
+OTHERS = 100  # clips of a set that lend their sound or video to the rest
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Keeps a clip's length. Subclasses say what `amount` is."""
+
+    name: ClassVar[str]
+    amount: float
+
+    def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError
+
+    @property
+    def identity(self) -> object:
+        return self.name, self.amount
+
+    @property
+    def stamps(self) -> object:
+        return None
+
+
+class Reverb(Effect):
+    """A room whose echo dies by 60 dB in `amount` seconds, and is as strong as the direct sound. The level is kept."""
+
+    name = "reverb"
+
+    def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        seconds = np.arange(1, max(2, round(self.amount * SAMPLE_RATE))) / SAMPLE_RATE
+        echo = rng.normal(size=len(seconds)) * 10 ** (-3 * seconds / self.amount)
+        response = np.append(1, echo / np.linalg.norm(echo))[: len(media)]
+        size = 2 ** (2 * len(media)).bit_length()
+        heard = np.fft.irfft(np.fft.rfft(media, size) * np.fft.rfft(response, size))[: len(media)]
+        return (heard * np.linalg.norm(media) / (np.linalg.norm(heard) or 1)).astype(np.float32)
+
+
+class Delay(Effect):
+    """The video lags by `amount` seconds, or leads. Its first or last frame fills the gap."""
+
+    name = "delay"
+
+    def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return media[(np.arange(len(media)) - round(self.amount * FRAME_RATE)).clip(0, len(media) - 1)]
+
+
+class Dropped(Effect):
+    """That share of the frames is lost, and the one before stays on screen. At 1 the video is frozen."""
+
+    name = "dropped"
+
+    def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        shown = np.arange(len(media))
+        shown[1 + rng.permutation(len(media) - 1)[: round(self.amount * len(media))]] = 0
+        return media[np.maximum.accumulate(shown)]
+
+
+class Covered(Effect):
+    """For that share of the frames, in one stretch, a grey patch hides the mouth."""
+
+    name = "covered"
+
+    def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        count, middle, covered = round(self.amount * len(media)), slice(FRAME_SIZE // 8, -FRAME_SIZE // 8), media.copy()
+        first = rng.integers(len(media) - count + 1)
+        covered[first : first + count, middle, middle] = rng.integers(64, 192)
+        return covered
+
+
+@dataclass(frozen=True)
+class _Borrowing(Effect):
+    """Takes a stream from a clip with other words, and of another speaker if there is one."""
+
+    stream: ClassVar[str]
+    others: Sequence[Clip]
+
+    @classmethod
+    def among(cls, clips: Sequence[Clip], amount: float = 0.0) -> Effect:
+        return cls(amount, [clips[i] for i in np.sort(np.random.default_rng(0).permutation(len(clips))[:OTHERS])])
+
+    @property
+    def identity(self) -> object:
+        return self.name, self.amount, [(clip.id, clip.text, clip.speaker) for clip in self.others]
+
+    @property
+    def stamps(self) -> object:
+        return [(clip, source_stamp(getattr(clip, self.stream))) for clip in self.others]
+
+    def borrow(self, clip: Clip, rng: np.random.Generator) -> np.ndarray:
+        words = (clip.text or "").casefold()
+        fitting = [c for c in self.others if c.id != clip.id and not (words and words == (c.text or "").casefold())]
+        if not fitting:
+            raise UserError(f"'{clip.id}' needs the {self.stream} of a clip with other words, and its set has none")
+        fitting = [other for other in fitting if other.speaker != clip.speaker] or fitting
+        other = fitting[rng.integers(len(fitting))]
+        return _read(self.stream, other, source_stamp(getattr(other, self.stream)))
+
+
+class Talker(_Borrowing):
+    """Another clip's speech overlaps, `amount` dB under the query's."""
+
+    name, stream = "talker", "audio"
+
+    def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        speech = np.resize(self.borrow(clip, rng), len(media))
+        return mix(media, speech, self.amount) if speech.any() else media
+
+
+class Swapped(_Borrowing):
+    """Another clip's video, stretched to this one's length."""
+
+    name, stream = "swapped", "video"
+
+    def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        video = self.borrow(clip, rng)
+        return video[((np.arange(len(media)) + 0.5) * len(video) / len(media)).astype(int)]
+
+
+@functools.lru_cache(maxsize=2 * OTHERS)
+def _read(stream: str, clip: Clip, version: str) -> np.ndarray:
+    return next(read_media(stream, [clip]))

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from helpers import EXACT, logits, results
+
+from givekws.data.arks import read_matrices, write_matrices
+from givekws.stages import train
+
+FURTHER = ["no_video", "zeroed_video", "other_video", "late_video", "dropped_frames", "covered_frames", "noisy_enroll"]
+
+
+def test_further_conditions_are_scored_beside_the_defaults_without_training_again(stages, givekws, finished, tmp_path):
+    before = results(finished / "exp/small")["test"]
+    assert "model is up to date" in stages(1, 6, "--conditions", "conditions.yaml").err
+    found, decode = results(finished / "exp/small")["test"], finished / "exp/small/decode/test"
+    assert {key: found[key] for key in before} == before
+    crossed = [name + snr for name in FURTHER for snr in ("", "+snr-5", "+avg")]
+    assert list(found) == [*before, *crossed, "reverb", "reverb+avg", "talker", "talker+avg"]
+    scores = [logits(file).tobytes() for file in decode.glob("*/scores")]
+    assert len(set(scores)) == len(scores) == 18
+    assert "| test, late_video " in (finished / "exp/small/RESULTS.md").read_text()
+
+    tables = {
+        s: f"scp:{next(finished.glob(f'dump/test-{s}-{chr(63) * 10}/feats.scp'))}" for s in ("text", "audio", "video")
+    }
+    video, queries = (
+        dict(read_matrices(tables["video"])),
+        {key for key, _ in read_matrices(tables["audio"]) if key[0] == "m"},
+    )
+    for name, changed in [("no_video", {}), ("zeroed_video", {key: 0 * video[key] for key in queries})]:
+        write_matrices(
+            f"ark:{tmp_path}/v.ark", ({k: m for k, m in video.items() if k not in queries} | changed).items()
+        )
+        given = [f"--{stream}={table}" for stream, table in (tables | {"video": f"ark:{tmp_path}/v.ark"}).items()]
+        givekws(
+            "compute-scores", decode.parents[1] / "model", finished / "data/test/trials", tmp_path / "s", *given, *EXACT
+        )
+        np.testing.assert_allclose(logits(tmp_path / "s"), logits(decode / name / "scores"), atol=1e-4)
+
+
+def test_a_system_without_video_meets_only_the_conditions_that_it_can_hear(stages, finished):
+    assert stages(3, 6, "--conditions", "conditions.yaml", "--set", "visual_encoder=none", "--tag", "deaf").status == 0
+    assert {c.partition("+")[0] for c in results(finished / "exp/deaf")["dev"]} == {
+        *("clean", "snr-5", "avg", "noisy_enroll", "reverb", "talker")
+    }
+
+
+def test_conditions_take_their_shares_of_training(stages, finished, monkeypatch):
+    wanted = "{a: {video: zeroed, train_share: 0.3}, b: {video: removed, enroll_snr: 0, train_share: 0.2}, "
+    wanted += "c: {reverb: 1, dropped: 1, train_share: 0.1}}"
+    options, seen, build = ["--set", f"conditions={wanted}", "--set", "training.drop_video=0"], [], train._batches
+    assert stages(3, 4, *options, "--tag", "small").refused("conditions.a.video (was None, now zeroed)")
+    monkeypatch.setattr(train, "_batches", lambda *a: seen.append((build(*a), a[0])) or seen[0][0])
+    assert stages(4, 4, *options, "--tag", "rough").status == 0
+    (batches, plan), counts = seen[0], np.zeros(5)
+    batches.pairs_per_epoch, batches.needs = 1600, {"clean_audio"}
+    clean = {matrix[0, 0] for _, matrix in read_matrices(f"scp:{plan.unchanged('train')['audio'].dump.path}/feats.scp")}
+    (reverb,) = finished.glob("dump/train-audio-reverb-*/feats.scp")
+    echoing = {matrix[0, 0] for _, matrix in read_matrices(f"scp:{reverb}")}
+    for batch in batches.epoch(0, 0, plan.experiment.runtime.device):
+        video, present = batch.query["video"].values, batch.query.present["video"]
+        firsts = (side["audio"].values[:, 0, 0].numpy() for side in (batch.enroll, batch.query))
+        noisy, echo = (
+            np.isclose(x[:, None], list(known), atol=2e-6).any(1)
+            for x, known in zip(firsts, (clean, echoing), strict=True)
+        )
+        frozen = video[:, 4].any(1) & ((video[:, 4] - video[:, 5]).abs().amax(1) < 1e-6)
+        counts += [
+            (present & ~video.flatten(1).any(1)).sum(),
+            (~present).sum(),
+            (~noisy).sum(),
+            echo.sum(),
+            frozen.sum(),
+        ]
+    assert counts / 1600 == pytest.approx([0.3, 0.2, 0.2, 0.1, 0.1], abs=0.035)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("{late: {video_dely: 1}}", "Did you mean 'conditions.late.video_delay'"),
+        ("{../x: {reverb: 1}}", "cannot name a condition"),
+        ("{avg: {reverb: 1}}", "cannot name a condition"),
+        ("{a: {train_share: 0.6}, b: {train_share: 0.6}}", "more than 1"),
+    ],
+)
+def test_a_wrong_condition_is_refused(stages, setting, message):
+    assert stages(1, 1, "--set", f"conditions={setting}").refused(message)
