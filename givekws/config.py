@@ -49,6 +49,16 @@ class NoiseConfig(Section):
     seed: NonNegativeInt = 0
 
 
+class MiningConfig(Section):
+    max_words: PositiveInt = 4
+    min_units: PositiveInt = 3
+    clips_per_keyword: Annotated[int, Field(ge=2)] = 20
+    max_sentences: PositiveInt = 50_000
+    max_clips: PositiveInt = 200_000
+    max_trials: PositiveInt = 10_000
+    seed: NonNegativeInt = 0
+
+
 class ConditionConfig(Section):
     enroll_snr: Decibels | None = None
     reverb: Annotated[float, Field(ge=0, le=10)] = 0.0
@@ -113,6 +123,7 @@ class Config(Section):
     network: NetworkConfig = NetworkConfig()
     objectives: dict[str, NonNegativeFloat] = {"detection": 1.0, "alignment": 0.5, "contrastive": 0.1}
     objectives_conf: dict[str, Options] = {}
+    mining: MiningConfig = MiningConfig()
     noise: NoiseConfig = NoiseConfig()
     conditions: dict[str, ConditionConfig] = {}
     training: TrainingConfig = TrainingConfig()

@@ -2,13 +2,16 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from fractions import Fraction
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+import av
 import numpy as np
 import torch
 
@@ -103,3 +106,40 @@ def serving(handler):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def encode(path, pictures=(), times=None, samples=None, rate=16000, sound_start=0.0, turn=None, **codecs):
+    """Write RGB `pictures` at `times` (by default 25 a second) and (channels, count) `samples`, with FFmpeg alone."""
+    with av.open(str(path), "w") as container:
+        packets = []
+        if len(pictures):
+            times = np.arange(len(pictures)) / 25 if times is None else np.array(times)
+            fps = round((len(times) - 1) / (times[-1] - times[0])) if len(times) > 1 else 25
+            codec = codecs.get("video", "libx264")
+            options = {"crf": "10", "preset": "ultrafast"} if codec == "libx264" else {"b": "3M"}
+            video = container.add_stream(codec, fps, options, height=pictures[0].shape[0], width=pictures[0].shape[1])
+            video.codec_context.time_base = tick = Fraction(1, fps if codec.startswith("mpeg") else 600)
+            if turn:
+                video.set_display_rotation(*turn[:1], hflip=turn[1])
+        if samples is not None:
+            layout = {1: "mono", 2: "stereo", 6: "5.1"}[len(samples)]
+            audio = container.add_stream(codecs.get("audio", "aac"), rate, layout=layout)
+            sound = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.float32), "fltp", layout)
+            sound.sample_rate, sound.pts, sound.time_base = rate, round(sound_start * rate), Fraction(1, rate)
+            for part in av.AudioResampler(frame_size=1024).resample(sound):
+                packets += audio.encode(part)
+            packets += audio.encode(None)
+        for pixels, time in zip(pictures, () if times is None else times, strict=True):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+            frame.pts, frame.time_base = round(time / tick), tick
+            packets += video.encode(frame)
+        packets += video.encode(None) if len(pictures) else []
+        container.mux(sorted(packets, key=lambda packet: (packet.dts or 0) * packet.time_base))
+    return path
+
+
+def small_recipe(corpus, folder, more=""):
+    """A copy of egs/custom whose default system is small."""
+    shutil.copytree(ROOT / "egs/custom", folder, ignore=shutil.ignore_patterns("data", "dump", "exp", "sources.yaml"))
+    (folder / "conf/give.yaml").write_text((corpus / "small.yaml").read_text().replace("base: give.yaml", more))
+    return folder

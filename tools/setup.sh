@@ -5,14 +5,14 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv=$root/tools/venv
 python=${PYTHON:-python3}
-extras=mini
-[ "${1-}" != --dev ] || extras=mini,dev
+extras=mini,crop
+[ "${1-}" != --dev ] || extras=mini,crop,dev
 
 # The mark is written last, so a set-up that broke off runs again. A moved checkout needs a new environment.
 state="$root $(cat "$root/pyproject.toml" "$root/tools/constraints.txt" | cksum)"
 case $(cat "$venv/installed" 2> /dev/null) in
-    "$state $extras" | "$state mini,dev") exit 0 ;;
-    "$state mini") ;;
+    "$state $extras" | "$state mini,crop,dev") exit 0 ;;
+    "$state mini,crop") ;;
     *)
         if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
             echo "setup.sh: error: givekws needs Python 3.11 or later. Name one with PYTHON=/path/to/python." >&2

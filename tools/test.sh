@@ -8,4 +8,4 @@ if [ -n "${GIVEKWS_TEST_DATA-}" ]; then
 fi
 "$root/tools/setup.sh" --dev
 cd "$root"
-PATH=$root/tools/venv/bin:$PATH exec python -m pytest "$@"
+PATH=$root/tools/venv/bin:$PATH OMP_NUM_THREADS=1 exec python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

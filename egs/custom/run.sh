@@ -6,4 +6,5 @@ recipe=$(dirname "$(readlink -f "$0")")
 . "$recipe/path.sh"
 # shellcheck source=givekws/recipe/cmd.sh
 . "$recipe/cmd.sh"
-exec "$recipe/stages.sh" --recipe "$recipe" --layout custom --default-config give.yaml "$@"
+exec "$recipe/stages.sh" --recipe "$recipe" --layout custom --default-config give.yaml \
+    --audio-config text_audio.yaml "$@"

@@ -32,7 +32,9 @@ class Sphinx(Aligner):
                 decoder.add_word(name, " ".join(map(plain_phone, lexicon[word])), update=False)
             except RuntimeError:
                 phones = " ".join(lexicon[word])
-                raise UserError(f"sphinx knows only English ARPAbet phones, but '{word}' is '{phones}'") from None
+                raise UserError(
+                    f"sphinx knows only English ARPAbet phones, but '{word}' is '{phones}'. Set aligner to mfa."
+                ) from None
         aligned = Aligned()
         for clip, samples in zip(clips, read_media("audio", clips), strict=True):
             spoken = words[clip.id]

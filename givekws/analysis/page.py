@@ -52,17 +52,17 @@ def _heat_map(cosines: list[list[int]]) -> str:
     return _inline("image/png", picture.getvalue())
 
 
-def _media(data: DataDir, name: str) -> str:
-    """A clip as its encoders get it."""
+def _media(data: DataDir, name: str) -> tuple[str, str | None]:
+    """A clip as its encoders get it, and a still if it has video."""
     clip = data.clips[name]
-    samples = next(read_media("audio", [clip])).clip(-1, 1) if clip.audio else None
+    samples = next(read_media("audio", [clip])) if clip.audio else None
     with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "clip.mp4" if clip.video else "clip.wav")
-        if clip.video:
-            write_video(file, next(read_media("video", [clip])), samples)
-        elif samples is not None:
-            write_audio(file, samples)
-        return _inline("video/mp4" if clip.video else "audio/wav", file.read_bytes())
+        if not clip.video and samples is not None:
+            write_audio(file := Path(scratch, "clip.wav"), samples)
+            return _inline("audio/wav", file.read_bytes()), None
+        write_video(file := Path(scratch, "clip.mp4"), frames := next(read_media("video", [clip])), samples)
+        imsave(still := io.BytesIO(), frames[len(frames) // 2], format="jpeg")
+        return _inline("video/mp4", file.read_bytes()), _inline("image/jpeg", still.getvalue())
 
 
 def _inline(kind: str, content: bytes) -> str:

@@ -99,9 +99,10 @@ def _snr_gains(study: Study) -> Table:
             gain, reach = board.gain(contrast), max(board.snrs.values()) - min(board.snrs.values())
             spans = [f"[{_decibels(low, reach)}, {_decibels(high, reach)}]" for low, high in gain.intervals.values()]
             beyond = f"{'more' if gain.decibels > 0 else 'a loss of more'} than the measured range of {reach:g} dB"
-            rows.append(
-                [contrast.title, board.name, beyond if math.isinf(gain.decibels) else f"{gain.decibels:.1f}", *spans]
-            )
+            figure = beyond if math.isinf(gain.decibels) else f"{gain.decibels:.1f}"
+            if math.isinf(gain.decibels) and any(low <= 0 <= high for low, high in gain.intervals.values()):
+                figure += ", but not significant"
+            rows.append([contrast.title, board.name, figure, *spans])
     header = [["", "", "", *["95% interval"] * 2], ["Systems", "Set", "Gain (dB)", *(f"by {unit}" for unit in UNITS)]]
     note = (
         "How far the second system's SNR must rise for it to match the first one's EER at the lowest SNR, by linear "
@@ -158,8 +159,8 @@ def _probes(study: Study) -> Table:
         ["Stream", "Encoder", *["probe", "commonest"] * 2, "Frames"],
     ]
     note = (
-        "Frame accuracy in percent of a linear classifier on clean, held-out clips, scoring each batch before it learns "
-        "from it, beside that of always guessing the commonest class."
+        "Frame accuracy in percent of a linear classifier on clean, held-out clips, scoring each batch before it "
+        "learns from it, beside that of always guessing the commonest class."
     )
     return Table("probes", "Probes", note, header, rows, labels=2)
 

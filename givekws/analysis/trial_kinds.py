@@ -1,16 +1,11 @@
 """Kinds of trial, by the phones of their two transcripts."""
 
-import functools
-from collections.abc import Callable
-from contextlib import suppress
-
 import numpy as np
 
-from givekws.data.alignments import plain_phone
 from givekws.data.datadir import DataDir
 from givekws.data.trials import Trials
 from givekws.encoders import TextEncoder
-from givekws.errors import UserError
+from givekws.encoders.units import known_units
 from givekws.training.pairs import are_near, as_strings
 
 
@@ -35,15 +30,3 @@ def trial_kinds(
             )
     counted = {"trials": lengths[lengths > 0], "keywords": np.array([len(k) for k in set(enroll) if k], int)}
     return kinds, {name: np.bincount(values).tolist() for name, values in counted.items()}
-
-
-def known_units(encoder: TextEncoder) -> Callable[[str | None], tuple[str, ...]]:
-    """Gives a transcript's units, or none if it cannot be pronounced."""
-
-    @functools.cache
-    def units(text: str | None) -> tuple[str, ...]:
-        with suppress(UserError):  # a query's transcript never reaches the model, so it may hold anything
-            return tuple(map(plain_phone, encoder.text_units(text or "")))
-        return ()
-
-    return units

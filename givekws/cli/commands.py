@@ -5,6 +5,7 @@ import importlib
 import inspect
 import json
 import logging
+import math
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
@@ -24,14 +25,21 @@ STAGES = ["prepare", "align", "features", "train", "decode", "score"]
 
 def validate(args: Namespace) -> None:
     """List every problem in a data directory."""
-    from givekws.data.content import hash_media
+    from givekws.data.content import read_content
     from givekws.data.datadir import DataDir
     from givekws.jobs.run import Jobs
 
     problems: list[str] = []
     data = DataDir.parse(args.data_dir, problems)
     if not args.no_media:
-        hash_media(data, problems, functools.partial(Jobs(args.nj).map, keep=None))
+        content = read_content(data, functools.partial(Jobs(args.nj).map, keep=None))
+        problems += content.faults.values()
+        if content.faces:
+            first = data.clips[content.faces[0]].video
+            log.warning(f"{len(content.faces):,} utterances have video that is not 96x96, such as {first}.")
+            log.warning(
+                "Stage 1 of a recipe will crop the mouth from it. For other commands, use 'givekws crop' first."
+            )
     problems = list(dict.fromkeys(problems))
     refuse(problems, shown=len(problems))
     print(f"{args.data_dir} is valid: {data.describe()}")
@@ -170,6 +178,19 @@ def probe(args: Namespace) -> None:
     )
     lines = (f"{key} {value:.2f}" if isinstance(value, float) else f"{key} {value}" for key, value in found.items())
     print(json.dumps(found) if args.json else "\n".join(lines))
+
+
+def crop(args: Namespace) -> None:
+    """Cut the mouth from a face video: 96x96 at 25 fps, with its sound."""
+    from givekws.data.clip import Clip
+    from givekws.data.mouths import crop_mouth, write_contact_sheet
+
+    if args.out.suffix.lower() not in (".mp4", ".m4v", ".mov") or args.out.resolve() == args.video.resolve():
+        raise UserError(f"{args.out}: expected the name of another file than the input, ending in .mp4")
+    for start, end in crop_mouth(str(args.video.absolute()), args.out, with_sound=True, progress=True):
+        log.warning(f"no face was found from {start:g} to {end:g} s, so those frames are grey")
+    if args.sheet:
+        write_contact_sheet(args.sheet, [Clip(args.video.name, "", "", video=str(args.out.absolute()), limit=math.inf)])
 
 
 def import_xeq(args: Namespace) -> None:

@@ -85,6 +85,11 @@ def build_parser() -> ArgumentParser:
     _add_jobs(sub, default=None)
     _add_runtime(sub)
 
+    sub = command(commands.crop)
+    sub.add_argument("video", metavar="VIDEO", type=Path)
+    sub.add_argument("out", metavar="OUT", type=Path, help="an MP4 file")
+    sub.add_argument("--sheet", metavar="PNG", type=Path, help="also write a contact sheet of the result")
+
     sub = command(commands.import_xeq)
     sub.add_argument("checkpoint", metavar="CHECKPOINT", type=Path)
     sub.add_argument("model", metavar="MODEL", type=Path, help="a new folder")
@@ -124,6 +129,7 @@ def _add_recipe(parser: ArgumentParser) -> None:
     parser.add_argument("--layout", required=True, help=SUPPRESS)
     parser.add_argument("--default-config", required=True, help=SUPPRESS)
     parser.add_argument("--miniature-config", help=SUPPRESS)
+    parser.add_argument("--audio-config", help=SUPPRESS)
     parser.add_argument("--stages", type=int, nargs=2, default=[], help=SUPPRESS)
     parser.add_argument("--corpus", metavar="DIR", help="the corpus, or 'download'; the work directory remembers it")
     parser.add_argument("--noise", metavar="DIR", type=Path, help="noise (default: the corpus's own, or mixed babble)")
@@ -141,6 +147,8 @@ def _add_recipe(parser: ArgumentParser) -> None:
     source.add_argument("--init-model", metavar="DIR", type=Path, help="train on from this model, with its encoders")
     parser.add_argument("--tag", metavar="NAME", help="the folder in exp/ (default: the configuration and overrides)")
     parser.add_argument("--overwrite", action="store_true", help="train anew, and replace the tag's model")
+    described = "stop if more of a set's utterances cannot be used (default: 5)"
+    parser.add_argument("--max-lost", metavar="PERCENT", type=percent, default=5.0, help=described)
     parser.add_argument("--ngpu", metavar="N", type=_at_least(0), help="GPUs of each node (locally: 1 if there is one)")
     parser.add_argument("--num-nodes", metavar="N", type=_at_least(1), default=1, help="nodes that train together")
     parser.add_argument("--cmd", metavar="CMD", help="the launcher of all jobs, in place of those in cmd.sh")
@@ -176,6 +184,12 @@ def _add_runtime(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     described = "auto is bfloat16 where the hardware has it; float32 is exact"
     parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto", help=described)
+
+
+def percent(text: str) -> float:
+    if not 0 <= float(text.removesuffix("%")) <= 100:
+        raise ValueError
+    return float(text.removesuffix("%"))
 
 
 def decibels(text: str) -> float:

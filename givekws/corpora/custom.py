@@ -22,7 +22,7 @@ class Custom(Corpus):
             # A set that has lost its wav.scp is reported, not passed over.
             if not path.name.startswith(".") and (is_data_dir(path) or any((path / t).is_file() for t in TABLES)):
                 textgrids = {file.stem: file for file in visible_files(path) if file.suffix.lower() == ".textgrid"}
-                sets[path.name] = replace(DataDir.parse(path, problems), textgrids=textgrids)
+                sets[path.name] = replace(DataDir.parse(path, problems, lenient=True), textgrids=textgrids)
         refuse(problems)
         if not sets:
             raise UserError(f"{folder} holds no data directories, such as train/ with a wav.scp. See docs/formats.md.")

@@ -80,7 +80,7 @@ def _read_set(name: str, folder: Path, as_is: bool, problems: list[str]) -> Data
     keywords = _read_keywords(table, problems) if unlabelled else {}
 
     numbers = sorted(pairs.keys() | keywords.keys(), key=lambda pair: int(pair.removeprefix("pair_")))
-    clips, textgrids, labels = {}, {}, []
+    clips, textgrids, labels, lost = {}, {}, [], {}
     for pair in numbers:
         files = pairs[pair]
         texts: tuple[str | None, str | None] = (keywords.get(pair), None)
@@ -92,13 +92,16 @@ def _read_set(name: str, folder: Path, as_is: bool, problems: list[str]) -> Data
         for side, text in zip(SIDES, texts, strict=True):
             utterance = f"{name}-{pair}_{side}"
             missing = [kind for kind in ("wav", "mp4") if (kind, side) not in files]
-            problems += [f"no such file: {folder / kind / pair}_{side}.{kind}" for kind in missing]
+            if missing:
+                lost[utterance] = f"no such file: {folder / missing[0] / pair}_{side}.{missing[0]}"
             audio, video = (str(files.get((kind, side))) for kind in ("wav", "mp4"))
             clips[utterance] = Clip(utterance, utterance, utterance, audio, video, text)
             if ("fa", side) in files:
                 textgrids[utterance] = files["fa", side]
     enroll, query = ([f"{name}-{pair}_{side}" for pair in numbers] for side in SIDES)
-    return DataDir(clips, Trials(enroll, query, labels or None, numbers), as_is=as_is, textgrids=textgrids)
+    return DataDir(clips, Trials(enroll, query, labels or None, numbers), as_is=as_is, textgrids=textgrids).without(
+        lost
+    )
 
 
 def _read_label(path: Path, problems: list[str]) -> tuple[tuple[str | None, str | None], bool]:

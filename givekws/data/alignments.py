@@ -13,7 +13,9 @@ from givekws.data.tables import read_rows
 from givekws.errors import UserError, refuse
 from givekws.files import write_lines
 
+VOWELS = ["AA", "AE", "AH", "AO", "AW", "AY", "EH", "ER", "EY", "IH", "IY", "OW", "OY", "UH", "UW"]
 NOT_PHONES = {"", "sp", "spn", "sil", "noise", "nsn", "<eps>"}
+NOT_WORDS = NOT_PHONES - {"noise"} | {"<sil>", "!sil", "<unk>", "<noise>", "[noise]", "[laughter]"}
 SHARED_INTERVALS = 2**19  # the millions of phones in a corpus of keywords have few distinct times
 
 
@@ -27,8 +29,8 @@ Alignment = dict[str, list[Interval]]  # by utterance, in order of time, without
 
 
 def plain_phone(phone: str) -> str:
-    """A phone without its stress mark, which aligners and dictionaries do not agree on."""
-    return phone.rstrip("012") or phone
+    """An ARPAbet vowel without its stress mark, which aligners and dictionaries do not agree on. Tones stay."""
+    return phone[:2] if len(phone) == 3 and phone[:2] in VOWELS and phone[2] in "012" else phone
 
 
 def frame_phones(phones: Sequence[Interval], frames: int, rate: float) -> list[str]:
@@ -37,7 +39,8 @@ def frame_phones(phones: Sequence[Interval], frames: int, rate: float) -> list[s
     return [next((plain_phone(p.label) for p in phones if p.start <= time < p.end), "") for time in middles]
 
 
-def read_ctm(path: Path, problems: list[str]) -> Alignment:
+def read_ctm(path: Path, problems: list[str], words: bool = False) -> Alignment:
+    """Silence is left out, under its usual names among phones or among `words`."""
     alignment: Alignment = defaultdict(list)
     parse = functools.lru_cache(SHARED_INTERVALS)(_parse_interval)
     for number, (key, *rest) in read_rows(path, maxsplit=1):
@@ -49,7 +52,7 @@ def read_ctm(path: Path, problems: list[str]) -> Alignment:
             problems.append(f"{path}:{number}: expected '<utterance> <channel> <start> <duration> <phone>'")
             continue
         intervals = alignment[key]
-        if interval:
+        if interval.label.lower() not in (NOT_WORDS if words else NOT_PHONES):
             intervals.append(interval)
     return {key: sorted(intervals) for key, intervals in alignment.items()}
 
@@ -61,12 +64,12 @@ def read_alignment(path: Path) -> Alignment:
     return alignment
 
 
-def _parse_interval(fields: str) -> Interval | None:
+def _parse_interval(fields: str) -> Interval:
     _, start, duration, label = fields.split()[:4]
     interval = Interval(float(start), float(start) + float(duration), re.sub("_[BIES]$", "", label))
     if not 0 <= interval.start <= interval.end < math.inf:
         raise ValueError
-    return None if interval.label.lower() in NOT_PHONES else interval
+    return interval
 
 
 def as_intervals(rows: Iterable[Iterable[Sequence[Any]]]) -> Iterator[list[Interval]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from givekws.files import stamp
 
 MEDIA = ("audio", "video")
-MAX_SECONDS = 30.0
+MAX_SECONDS, MAX_SENTENCE_SECONDS = 30.0, 300.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +23,7 @@ class Clip:
     text: str | None = None
     start: float = 0.0
     end: float | None = None  # None: the end of the recording
+    limit: float = MAX_SECONDS  # on its length
 
     def has(self, stream: str) -> bool:
         return getattr(self, stream) is not None

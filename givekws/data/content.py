@@ -2,79 +2,100 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
 from givekws.data.alignments import as_intervals, by_utterance, read_textgrid
 from givekws.data.clip import MEDIA, Clip, is_command
 from givekws.data.datadir import DataDir
-from givekws.data.media import decode_stretch, stretches
+from givekws.data.media import NotAMouth, decode_stretch, stretches
 from givekws.errors import UserError, refuse
 from givekws.files import file_digest
 
 Map = Callable[[str, Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # a named `map` to plain data, as jobs give
 FILES_AT_A_TIME = 64  # hashing is so quick that fewer are not worth a job
+HASH, FAULT, FACE = range(3)
+
+
+@dataclass
+class Content:
+    """By utterance: the hashes of each stream, why it cannot be read, and whether its video has yet to be cropped."""
+
+    hashes: dict[str, dict[str, str]] = field(default_factory=lambda: {stream: {} for stream in MEDIA})
+    faults: dict[str, str] = field(default_factory=dict)
+    faces: list[str] = field(default_factory=list)
 
 
 def serially(name: str, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterable[Any]:
     return map(function, items)
 
 
-def hash_media(data: DataDir, problems: list[str], run: Map = serially) -> dict[str, dict[str, str]]:
-    """Decode every clip, and hash its content by stream and utterance. What cannot be read goes to `problems`."""
-    clips = {stream: data.having(stream) for stream in MEDIA}
-    sources = dict.fromkeys(getattr(clip, stream) for stream in MEDIA for clip in clips[stream])
+def read_content(data: DataDir, run: Map = serially, streams: Sequence[str] = MEDIA) -> Content:
+    """Decode every clip. Copies of one file are decoded once."""
+    clips = {stream: data.having(stream) for stream in streams}
+    sources = dict.fromkeys(getattr(clip, stream) for stream in streams for clip in clips[stream])
     files = [source for source in sources if not is_command(source)]
     groups = [files[start : start + FILES_AT_A_TIME] for start in range(0, len(files), FILES_AT_A_TIME)]
     bytes_of = dict(zip(files, chain.from_iterable(run("hash", _hash_files, groups)), strict=True))
     stand_ins, tasks = {}, []
-    for stream in MEDIA:
-        first: dict[tuple[Any, ...], Clip] = {}  # copies of one file are decoded once
+    for stream in streams:
+        first: dict[tuple[Any, ...], Clip] = {}
         stand_ins[stream] = [
             first.setdefault((bytes_of.get(source := getattr(clip, stream), source), clip.start, clip.end), clip).id
             for clip in clips[stream]
         ]
         tasks += [(stream, stretch) for stretch in stretches(stream, first.values())]
-    hashes: dict[str, dict[str, str]] = {stream: {} for stream in MEDIA}
-    for (found, failures), (stream, _) in zip(run("check", _hash_stretch, tasks), tasks, strict=True):
-        hashes[stream].update(found)
-        problems += failures
-    return {
-        s: {clip.id: hashes[s][name] for clip, name in zip(clips[s], stand_ins[s], strict=True) if name in hashes[s]}
-        for s in MEDIA
-    }
+    outcomes: dict[str, dict[str, list[Any]]] = {stream: {} for stream in streams}
+    for found, (stream, _) in zip(run("check", _hash_stretch, tasks), tasks, strict=True):
+        outcomes[stream].update(found)
+    content = Content()
+    for stream in streams:
+        for clip, name in zip(clips[stream], stand_ins[stream], strict=True):
+            kind, text = outcomes[stream][name]
+            if kind == HASH:
+                content.hashes[stream][clip.id] = text
+            elif kind == FAULT:
+                content.faults.setdefault(
+                    clip.id, text.replace(getattr(data.clips[name], stream), getattr(clip, stream))
+                )
+            else:
+                content.faces.append(clip.id)
+    return content
 
 
 def _hash_files(files: list[str]) -> list[str]:
-    return [file_digest(file) for file in files]
+    def digest(file: str) -> str:
+        try:
+            return file_digest(file)
+        except OSError:  # decoding will say why
+            return file
+
+    return list(map(digest, files))
 
 
-def _hash_stretch(task: tuple[str, list[Clip]]) -> tuple[dict[str, str], list[str]]:
+def _hash_stretch(task: tuple[str, list[Clip]]) -> dict[str, tuple[int, str]]:
     stream, clips = task
     try:
         recording = decode_stretch(stream, clips)
     except UserError as error:
-        return {}, [f"{clips[0].recording}: {error}"]
-    hashes, problems = {}, []
+        return {clip.id: (FACE if isinstance(error, NotAMouth) else FAULT, str(error)) for clip in clips}
+    found = {}
     for clip in clips:
         try:
-            hashes[clip.id] = hashlib.sha256(recording.cut(clip).tobytes()).hexdigest()[:32]
+            found[clip.id] = HASH, hashlib.sha256(recording.cut(clip).tobytes()).hexdigest()[:32]
         except UserError as error:
-            problems.append(str(error))
-    return hashes, problems
+            found[clip.id] = FAULT, str(error)
+    return found
 
 
-def merge_equal_clips(data: DataDir, run: Map = serially) -> DataDir:
+def merge_equal_clips(data: DataDir, content: Content) -> DataDir:
     """Make one utterance of clips whose sound, video and text all agree. Every trial stays, under its own number."""
-    problems: list[str] = []
-    hashes = hash_media(data, problems, run)
-    refuse(problems)
     first: dict[tuple[Any, ...], str] = {}
     names = {}
     for name in sorted(data.clips):
-        content = (*(hashes[stream].get(name) for stream in MEDIA), (data.clips[name].text or "").casefold())
-        names[name] = first.setdefault(content, name)
+        held = (*(content.hashes[stream].get(name) for stream in MEDIA), (data.clips[name].text or "").casefold())
+        names[name] = first.setdefault(held, name)
     merged = {old: new for old, new in names.items() if old != new}
     trials = data.trials
     if trials and merged:
@@ -82,8 +103,10 @@ def merge_equal_clips(data: DataDir, run: Map = serially) -> DataDir:
         trials = replace(trials.renamed(names), ids=ids)
         clashes = [(ids[a], ids[b]) for a, b in trials.contradictions()]
         refuse([f"the trials {a} and {b} hold the same clips but have opposite labels" for a, b in clashes])
-    phones = {names[name]: data.phones[name] for name in sorted(data.phones, reverse=True)}
-    return replace(data, phones=phones, merged=merged).subset(first.values(), trials)
+    phones, words = (
+        {names[name]: times[name] for name in sorted(times, reverse=True)} for times in (data.phones, data.words)
+    )
+    return replace(data, phones=phones, words=words, merged=merged).subset(first.values(), trials)
 
 
 def with_textgrids(data: DataDir, run: Map = serially) -> DataDir:

@@ -4,18 +4,28 @@ import functools
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from givekws.data.alignments import Alignment, by_utterance, read_ctm, write_ctm
-from givekws.data.clip import MAX_SECONDS, MEDIA, Clip, anchor, is_command, source_stamp, source_words
+from givekws.data.clip import (
+    MAX_SECONDS,
+    MAX_SENTENCE_SECONDS,
+    MEDIA,
+    Clip,
+    anchor,
+    is_command,
+    source_stamp,
+    source_words,
+)
 from givekws.data.tables import read_rows, read_table
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
-from givekws.files import digest, write_lines
+from givekws.files import digest, stamp, write_lines
 
 SCP = {"audio": "wav.scp", "video": "video.scp"}
+LOST = "lost"
 Table = dict[str, tuple[int, str]]
 
 
@@ -27,6 +37,9 @@ class DataDir:
     as_is: bool = False  # the queries are noisy already
     merged: dict[str, str] = field(default_factory=dict)  # a repeated clip's id -> the utterance that stands for it
     textgrids: dict[str, Path] = field(default_factory=dict)  # by utterance or recording; read by stage 1
+    words: Alignment = field(default_factory=dict)  # of sentences, for mining
+    lost: dict[str, str] = field(default_factory=dict)  # utterances that could not be used, with the reason
+    lost_trials: list[str] = field(default_factory=list)  # the lines of the trials that named one
 
     @classmethod
     def read(cls, folder: Path) -> "DataDir":
@@ -36,15 +49,20 @@ class DataDir:
         return data
 
     @classmethod
-    def parse(cls, folder: Path, problems: list[str]) -> "DataDir":
-        """Read what can be read, and add the rest to `problems`. Media files must exist, but are not opened."""
+    def parse(cls, folder: Path, problems: list[str], lenient: bool = False) -> "DataDir":
+        """Read what can be read, and add the rest to `problems`. Media files must exist, but are not opened.
+
+        If `lenient`, an utterance without its recording is only lost, and one may be as long as a sentence.
+        """
         if not is_data_dir(folder):
             raise UserError(f"{folder} is not a data directory: it has no wav.scp or video.scp")
-        sources = {stream: _read_sources(folder / name, problems) for stream, name in SCP.items()}
-        recordings = sources["audio"].keys() | sources["video"].keys()
-        spans = _read_segments(folder / "segments", recordings, problems)
-        texts = _read_keyed(folder / "text", "transcript", spans, problems)
-        speakers = _read_keyed(folder / "utt2spk", "speaker", spans, problems)
+        missing: dict[str, str] = {}  # recordings, and then utterances, with the problem
+        sources = {stream: _read_sources(folder / name, problems, missing) for stream, name in SCP.items()}
+        recordings, lost = sources["audio"].keys() | sources["video"].keys(), dict[str, str]()
+        limit = MAX_SENTENCE_SECONDS if lenient else MAX_SECONDS
+        spans = _read_segments(folder / "segments", recordings, limit, problems, lost)
+        texts = _read_keyed(folder / "text", "transcript", spans, problems, lost)
+        speakers = _read_keyed(folder / "utt2spk", "speaker", spans, problems, lost)
         _check_speakers(folder, speakers, spans, problems)
         clips = {}
         for name, (recording, start, end) in sorted(spans.items()):
@@ -52,10 +70,38 @@ class DataDir:
             clips[name] = Clip(name, recording, speakers.get(name, name), audio, video, texts.get(name), start, end)
         if not clips:
             problems.append(f"{folder} holds no utterances")
-        phones = read_ctm(ctm, problems) if (ctm := folder / "phones.ctm").exists() else {}
-        problems += [f"{ctm}: unknown utterance '{key}'" for key in sorted(phones.keys() - clips.keys() - recordings)]
-        trials = _read_trials(folder, clips, problems)
-        return cls(clips, trials, by_utterance(phones, clips.values()), (folder / "as_is").exists())
+        times = []
+        for ctm in (folder / "phones.ctm", folder / "words.ctm"):
+            found = read_ctm(ctm, problems, words=ctm.stem == "words") if ctm.exists() else {}
+            strangers = found.keys() - clips.keys() - recordings - lost.keys()
+            problems += [f"{ctm}: unknown utterance '{key}'" for key in sorted(strangers)]
+            times.append(by_utterance(found, clips.values()) if found else {})
+        trials = _read_trials(folder, clips.keys() | lost.keys() if lost else clips, problems)
+        earlier = {key: reason for key, (_, reason) in read_table(folder / LOST, "reason", problems).items()}
+        dropped = (
+            [" ".join(fields) for _, fields in read_rows(path)] if (path := folder / "lost_trials").exists() else []
+        )
+        data = cls(
+            clips, trials, times[0], (folder / "as_is").exists(), words=times[1], lost=earlier, lost_trials=dropped
+        )
+        if not lenient:
+            problems += [*missing.values(), *lost.values()]
+            return data
+        return data.without(lost | {c.id: missing[c.recording] for c in clips.values() if c.recording in missing})
+
+    def without(self, lost: Mapping[str, str]) -> "DataDir":
+        """Drop these utterances and their trials, and note them with the reasons."""
+        if not lost:
+            return self
+        trials, dropped = self.trials, []
+        if trials:
+            gone = [enroll in lost or query in lost for enroll, query in trials]
+            dropped = list(trials.select([row for row, fate in enumerate(gone) if fate]).lines())
+            trials = trials.select([row for row, fate in enumerate(gone) if not fate])
+        reasons = self.lost | {name: " ".join(reason.split()) for name, reason in lost.items()}
+        return replace(
+            self.subset(self.clips.keys() - lost.keys(), trials), lost=reasons, lost_trials=self.lost_trials + dropped
+        )
 
     def write(self, folder: Path) -> None:
         """Write the tables that apply, sorted as Kaldi wants them. Trials keep their order."""
@@ -74,6 +120,8 @@ class DataDir:
             "trials": list(trials.lines()),
             "trial_ids": [f"{number} {e} {q}" for number, (e, q) in zip(trials.ids or (), trials, strict=False)],
             "merged": [f"{old} {new}" for old, new in sorted(self.merged.items())],
+            LOST: [f"{name} {reason}" for name, reason in sorted(self.lost.items())],
+            "lost_trials": self.lost_trials,
             "as_is": ["The queries are noisy already, so no noise is added."] if self.as_is else [],
         }
         for name, lines in tables.items():
@@ -84,9 +132,9 @@ class DataDir:
 
     def subset(self, names: Iterable[str], trials: Trials | None = None) -> "DataDir":
         clips = {name: self.clips[name] for name in sorted(set(names))}
-        phones = {name: self.phones[name] for name in clips if name in self.phones}
+        phones, words = ({name: times[name] for name in clips if name in times} for times in (self.phones, self.words))
         merged = {old: new for old, new in self.merged.items() if new in clips}
-        return replace(self, clips=clips, trials=trials, phones=phones, merged=merged)
+        return replace(self, clips=clips, trials=trials, phones=phones, words=words, merged=merged)
 
     def having(self, stream: str, names: Iterable[str] | None = None) -> list[Clip]:
         """The clips, or the named ones, that have a stream. Those of one recording come together, to be read once."""
@@ -105,6 +153,10 @@ class DataDir:
         if self.trials:
             labels = self.trials.labels
             facts.append(f"{len(self.trials):,} trials ({f'{sum(labels):,} targets' if labels else 'unlabelled'})")
+        if self.lost:
+            facts.append(
+                f"{len(self.lost):,} lost" + f" with {len(self.lost_trials):,} trials" * bool(self.lost_trials)
+            )
         return ", ".join(facts + ["noisy already"] * self.as_is)
 
     def fingerprint(self, stream: str, clips: Iterable[Clip] | None = None) -> str:
@@ -114,6 +166,17 @@ class DataDir:
             return digest([(clip.id, clip.text) for clip in clips])
         return digest(
             [f"{c.id} {(source := getattr(c, stream))} {self.stamps[source]} {c.start} {c.end}" for c in clips]
+        )
+
+    @property
+    def origin(self) -> str:
+        """Changes with anything in it."""
+        return digest(
+            [self.fingerprint(stream) for stream in ("text", *MEDIA)],
+            [(clip.recording, clip.speaker) for clip in self.clips.values()],
+            vars(self.trials) if self.trials else None,
+            [self.phones, self.words, self.as_is, self.lost, self.lost_trials],
+            {key: stamp(file) for key, file in self.textgrids.items()},
         )
 
     @functools.cached_property
@@ -126,14 +189,14 @@ def is_data_dir(folder: Path) -> bool:
     return any((folder / name).is_file() for name in SCP.values())
 
 
-def _read_sources(path: Path, problems: list[str]) -> dict[str, str | None]:
+def _read_sources(path: Path, problems: list[str], missing: dict[str, str]) -> dict[str, str | None]:
     table = read_table(path, "path or command", problems)
     base = _base(path.parent.absolute(), table)
     sources = {}
     for recording, (number, source) in table.items():
         sources[recording] = anchored = anchor(source, base) if source else None
         if anchored and not is_command(anchored) and not os.path.isfile(anchored):  # noqa: PTH113 (never raises)
-            problems.append(f"{path}:{number}: no such file: {anchored}")
+            missing.setdefault(recording, f"{path}:{number}: no such file: {anchored}")
             sources[recording] = None
     return sources
 
@@ -146,7 +209,9 @@ def _base(folder: Path, table: Table) -> Path:
     return next(bases, corpus)
 
 
-def _read_segments(path: Path, recordings: set[str], problems: list[str]) -> dict[str, tuple[str, float, float | None]]:
+def _read_segments(
+    path: Path, recordings: set[str], limit: float, problems: list[str], lost: dict[str, str]
+) -> dict[str, tuple[str, float, float | None]]:
     if not path.exists():
         return {recording: (recording, 0.0, None) for recording in recordings}
     spans: dict[str, tuple[str, float, float | None]] = {}
@@ -159,19 +224,23 @@ def _read_segments(path: Path, recordings: set[str], problems: list[str]) -> dic
             problems.append(f"{path}:{number}: expected '<utterance> <recording> <start> <end>', in seconds")
             continue
         if recording not in recordings:
-            problems.append(f"{path}:{number}: the recording '{recording}' is not in wav.scp or video.scp")
+            lost[name] = f"{path}:{number}: the recording '{recording}' is not in wav.scp or video.scp"
         elif not 0 <= start < math.inf or not (start < end or end == -1):
             problems.append(f"{path}:{number}: '{name}' must start at 0 or later and end after that: {first} to {last}")
-        elif end - start > MAX_SECONDS:
-            problems.append(f"{path}:{number}: '{name}' lasts {end - start:g} s, and the limit is {MAX_SECONDS:g} s")
+        elif end - start > limit:
+            problems.append(f"{path}:{number}: '{name}' lasts {end - start:g} s, and the limit is {limit:g} s")
         else:
             spans[name] = (recording, start, None if end == -1 else end)
     return spans
 
 
-def _read_keyed(path: Path, what: str, utterances: Iterable[str], problems: list[str]) -> dict[str, str]:
+def _read_keyed(
+    path: Path, what: str, utterances: Container[str], problems: list[str], lost: dict[str, str]
+) -> dict[str, str]:
     table = read_table(path, what, problems)
-    problems += [f"{path}:{line}: unknown utterance '{k}'" for k, (line, _) in table.items() if k not in utterances]
+    for key, (line, _) in table.items():
+        if key not in utterances:
+            lost.setdefault(key, f"{path}:{line}: unknown utterance '{key}': it has no recording")
     return {key: " ".join(value.split()) for key, (_, value) in table.items()}
 
 
@@ -186,7 +255,7 @@ def _check_speakers(folder: Path, speakers: dict[str, str], utterances: Iterable
         problems += [f"{folder / 'spk2utt'}:{line}: utt2spk does not give '{name}' to '{speaker}'" for name in wrong]
 
 
-def _read_trials(folder: Path, clips: dict[str, Clip], problems: list[str]) -> Trials | None:
+def _read_trials(folder: Path, clips: Container[str], problems: list[str]) -> Trials | None:
     if not (folder / "trials").exists():
         return None
     trials = Trials.parse(folder / "trials", problems, clips)

@@ -86,7 +86,9 @@ def write_babble(path: Path, clips: Sequence[Clip], seed: int, talkers: int = 6,
 
 @functools.lru_cache(maxsize=256)
 def _read_noise(file: Path, version: str) -> np.ndarray:
-    return Sound(str(file)).samples
+    if not (samples := Sound(str(file)).samples).size:
+        raise UserError(f"{file} holds no sound")
+    return samples
 
 
 def _power(samples: np.ndarray) -> float:

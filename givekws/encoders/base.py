@@ -1,5 +1,6 @@
 """What an encoder must do."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -54,6 +55,7 @@ class TextEncoder(Encoder):
 
     rate = 0.0
     inventory: list[str]  # every unit
+    embedded = True  # False: a frame is just its unit's position in the inventory, and the network embeds that
 
     def words(self, text: str) -> list[str]:
         return text.split()
@@ -66,7 +68,11 @@ class TextEncoder(Encoder):
         return [unit for word in self.words(text) for unit in self.units(word)]
 
     def tokenize(self, text: str) -> list[int]:
-        return [self.inventory.index(unit) for unit in self.text_units(text)]
+        return [self._positions[unit] for unit in self.text_units(text)]
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {unit: position for position, unit in enumerate(self.inventory)}
 
 
 text_encoders: Registry[TextEncoder] = Registry("text encoder")

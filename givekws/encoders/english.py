@@ -19,7 +19,10 @@ def english_words(text: str) -> list[str]:
     plain = _NUMBER.sub(_spell, plain)
     for char in plain:
         if not "a" <= char <= "z" and unicodedata.category(char)[0] in "LNS":
-            raise UserError(f"g2p reads English letters and numbers, and cannot pronounce '{char}' in '{text}'")
+            raise UserError(
+                f"g2p reads English letters and numbers, and cannot pronounce '{char}' in '{text}'. "
+                "For another language, set text_encoder to lexicon or sentencepiece."
+            )
     return re.findall(r"[a-z]+(?:'[a-z]+)*", plain)
 
 

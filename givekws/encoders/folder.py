@@ -23,6 +23,8 @@ def save_encoder(folder: Path, stream: str, choice: Choice, encoder: Encoder) ->
         "outside_weights": encoder.outside_weights,
         "fingerprint": digest(choice, ENCODERS[stream].source(choice.name), file_digest(folder / WEIGHTS)),
     }
+    if isinstance(encoder, TextEncoder) and not encoder.embedded:
+        settings["units"] = len(encoder.inventory)
     write_yaml(folder / SETTINGS, settings)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from givekws.data.alignments import plain_phone
+from givekws.data.alignments import VOWELS, plain_phone
 from givekws.data.tables import read_rows
 from givekws.encoders.base import TextEncoder, text_encoders
 from givekws.encoders.english import english_words
@@ -18,7 +18,6 @@ from givekws.frames import Frames
 from givekws.runtime import full_precision
 from givekws.weights import tensor_text, text_tensor
 
-VOWELS = ["AA", "AE", "AH", "AO", "AW", "AY", "EH", "ER", "EY", "IH", "IY", "OW", "OY", "UH", "UW"]
 CONSONANTS = "B CH D DH F G HH JH K L M N NG P R S SH T TH V W Y Z ZH".split()  # noqa: SIM905
 PHONES = sorted([*(vowel + stress for vowel in VOWELS for stress in "012"), *CONSONANTS, "UW"])
 

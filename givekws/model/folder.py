@@ -67,7 +67,7 @@ def build_network(config: Config, encoders: Mapping[str, Path]) -> Network:
     """A fresh network for the encoders in these folders."""
     described = {stream: describe_encoder(folder) for stream, folder in encoders.items()}
     dims, rates = ({stream: facts[key] for stream, facts in described.items()} for key in ("output_dim", "rate"))
-    return Network(config, dims, rates)
+    return Network(config, dims, rates, described["text"].get("units"))
 
 
 def save_model(

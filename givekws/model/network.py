@@ -48,10 +48,18 @@ class Projection(nn.Sequential):
         return F.silu(F.linear(F.layer_norm(x, x.shape[-1:]), weight, bias))
 
 
-class Network(nn.Module):
-    """`dims` and `rates` are those of each stream's encoder."""
+class UnitEmbedding(nn.Embedding):
+    def forward(self, x: Tensor) -> Tensor:
+        """A dump gives the numbers nearly, and padding may hold any."""
+        return super().forward(x[..., 0].round().long().clamp(0, self.num_embeddings - 1))
 
-    def __init__(self, config: Config, dims: Mapping[str, int], rates: Mapping[str, float]) -> None:
+
+class Network(nn.Module):
+    """`dims` and `rates` are those of each stream's encoder. With `units`, text comes as numbers below that."""
+
+    def __init__(
+        self, config: Config, dims: Mapping[str, int], rates: Mapping[str, float], units: int | None = None
+    ) -> None:
         super().__init__()
         self.dim = dim = config.network.dim
         self.pad_to = {str(stream): length for stream, length in config.network.pad_to.items()}
@@ -63,6 +71,8 @@ class Network(nn.Module):
             self.fusion = fusions.build(config.choice("fusion"), **{key: self.sizes[key] for key in fusions.given})
         widths = {**dims, "query_audio": dims["audio"]}
         self.projections = nn.ModuleDict({name: Projection(width, dim) for name, width in widths.items()})
+        if units:
+            self.projections["text"] = UnitEmbedding(units, dim)
         self.shared = SharedBlock(dim)
         names = choose_heads(dims, config.network.heads)
         self.branches = [b for b in head_branches("tva_va") if any(b in head_branches(name) for name in names)]

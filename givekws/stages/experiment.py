@@ -20,13 +20,14 @@ from givekws.stages.options import Options
 from givekws.stages.workdir import MINIATURE, Sources, WorkDir
 
 ENCODER_SETTINGS = {f"{key}{suffix}" for key in ENCODER_KEYS.values() for suffix in ("", "_conf")}
-CORPUS = "$corpus"  # in a plugin's option: the corpus's folder
+CORPUS, RECIPE = "$corpus", "$recipe"  # in a plugin's option: their folders
 DOWNLOAD = "download"
 UNTAGGED = ("training.epochs", "training.checkpoint_seconds", "training.cuda_graphs")  # they do not make another system
 
 
 class Experiment:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, video: bool | None = None) -> None:
+        """`video` says whether the corpus has any, before the work directory knows."""
         self.options = options
         self.work = WorkDir(options.work_dir or options.recipe)
         real = options.corpus or (self.work.sources.corpus and not self.work.sources.synthetic)
@@ -41,6 +42,8 @@ class Experiment:
         self.source = ModelFolder.open(source.resolve()) if source else None  # whose encoders are taken over
         self.trains = options.model is None
         default = options.miniature_config if self.miniature else options.default_config
+        if not (self.work.sources.video if video is None else video):
+            default = options.audio_config or default
         self.config_file = _find_config(options.train_config or options.recipe / "conf" / str(default), options.recipe)
         self.config = self._configure()
         self.tag = options.tag or _default_tag(self._stem(), options.set)
@@ -61,12 +64,13 @@ class Experiment:
         if self.source is None:
             config = merge_layers([*files, overrides])
             corpus = self.corpus or self.work.sources.corpus or CORPUS
+            folders = {CORPUS: str(corpus), RECIPE: str(self.options.recipe.resolve())}
             keys = [f"{key}_conf" for key in PLUGIN_KEYS]
-            return complete(config.model_copy(update={key: _expand(getattr(config, key), str(corpus)) for key in keys}))
+            return complete(config.model_copy(update={key: _expand(getattr(config, key), folders) for key in keys}))
         if fixed := [
             key
             for key in overrides[1]
-            if key not in ("noise", "conditions") and (not self.trains or key in ENCODER_SETTINGS)
+            if key not in ("noise", "conditions", "mining") and (not self.trains or key in ENCODER_SETTINGS)
         ]:
             taken = "--init-model takes over its encoders" if self.trains else "--model scores a model as it is"
             raise UserError(f"--set {fixed[0]}: {taken}")
@@ -114,6 +118,7 @@ class Experiment:
             ("--conditions", options.conditions and _find_config(options.conditions, options.recipe)),
             *(("--plugin", file.resolve()) for file in options.plugin),
             *(("--set", override) for override in options.set),
+            ("--max-lost", options.max_lost != Options.max_lost and f"{options.max_lost:g}"),
             ("--tag", options.tag),
             ("--precision", None if options.precision == "auto" else options.precision),
         ]
@@ -121,8 +126,9 @@ class Experiment:
         return shlex.join([f"{options.recipe.resolve()}/run.sh", *words])
 
 
-def _expand(options: dict[str, Any], corpus: str) -> dict[str, Any]:
-    return {key: value.replace(CORPUS, corpus) if isinstance(value, str) else value for key, value in options.items()}
+def _expand(options: dict[str, Any], folders: dict[str, str]) -> dict[str, Any]:
+    names = re.compile("|".join(map(re.escape, folders)))
+    return {k: names.sub(lambda name: folders[name[0]], v) if isinstance(v, str) else v for k, v in options.items()}
 
 
 def _find_config(name: Path, recipe: Path, option: str = "--train-config") -> Path:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 @dataclass
 class Options:
-    """The arguments of `run.sh`. The first four are the recipe's own, and `stages` comes from the stage script."""
+    """The arguments of `run.sh`. The first five are the recipe's own, and `stages` comes from the stage script."""
 
     recipe: Path
     layout: str
     default_config: str
     miniature_config: str | None = None
+    audio_config: str | None = None  # the default for a corpus without video
     stages: list[int] = field(default_factory=list)  # the first and the last
     corpus: str | None = None
     model: Path | None = None
@@ -27,6 +28,7 @@ class Options:
     plugin: list[Path] = field(default_factory=list)
     tag: str | None = None
     overwrite: bool = False
+    max_lost: float = 5.0
     nj: int | None = None
     cmd: str | None = None
     num_nodes: int = 1

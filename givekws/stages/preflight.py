@@ -8,7 +8,7 @@ import numpy as np
 
 from givekws.aligners import aligners
 from givekws.config import ENCODER_KEYS
-from givekws.data.clip import is_command
+from givekws.data.clip import Clip, is_command
 from givekws.data.datadir import DataDir
 from givekws.data.media import SAMPLE_RATE, read_media
 from givekws.encoders import ENCODERS
@@ -31,7 +31,8 @@ class _Ready(NamedTuple):
     written: int  # bytes of its features in the dump
 
 
-def check(experiment: Experiment, sets: Mapping[str, DataDir]) -> None:
+def check(experiment: Experiment, sets: Mapping[str, DataDir], sentences: bool = False) -> None:
+    """Of `sentences`, neither the features' size nor what must be aligned is known yet."""
     stages, config, plan = experiment.stages, experiment.config, Plan(experiment)
     if 2 not in stages and 3 not in stages:
         return
@@ -41,11 +42,12 @@ def check(experiment: Experiment, sets: Mapping[str, DataDir]) -> None:
             require_streams(sets["train"], config.streams)
         used = [stream for stream in config.streams if any(data.having(stream) for data in sets.values())]
         encoders = {stream: _ready(plan, stream) for stream in used}
-        _check_disk(plan, sets, encoders)
+        if not sentences:
+            _check_disk(plan, sets, encoders)
         dims, rates = {s: e.dim for s, e in encoders.items()}, {s: e.rate for s, e in encoders.items()}
         if 4 in stages and experiment.trains and all(dims.values()):
             freeze(Network(config, dims, rates), config.training.freeze)  # refuses options that do not fit together
-    if 2 in stages and (train := sets.get("train")):
+    if 2 in stages and not sentences and (train := sets.get("train")):
         timed = train.phones.keys() | train.textgrids.keys()
         if any(clip.id not in timed and clip.recording not in timed for clip in train.having("audio")):
             aligners.build(config.choice("aligner")).check()
@@ -81,7 +83,7 @@ def _check_disk(plan: Plan, sets: Mapping[str, DataDir], encoders: Mapping[str, 
     for name, data in sets.items():
         clips = data.having("audio")
         sample = clips[:: len(clips) // SAMPLED_CLIPS + 1]
-        mean = float(np.mean([len(samples) for samples in read_media("audio", sample)] or [0])) / SAMPLE_RATE
+        mean = float(np.mean([seconds for clip in sample for seconds in _duration(clip)] or [0]))
         snrs = 0 if data.as_is else noise.copies * bool(noise.share) if name == "train" else len(noise.eval_snrs)
         copies = {"text": 0, "audio": snrs, "video": 0}  # of the queries; an enrolment's count as theirs
         for further in (c for c in plan.config.conditions.values() if c.train_share or name != "train"):
@@ -111,3 +113,10 @@ def _kinds(data: DataDir) -> dict[str, int]:
         return source if source is None or is_command(source) else data.stamps[source].partition(":")[0]
 
     return {c.id: hash((c.text, c.start, c.end, size(c.audio), size(c.video))) for c in data.clips.values()}
+
+
+def _duration(clip: Clip) -> list[float]:
+    try:
+        return [len(samples) / SAMPLE_RATE for samples in read_media("audio", [clip])]
+    except UserError:  # stage 1 will list it
+        return []

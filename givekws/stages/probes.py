@@ -10,11 +10,11 @@ import torch
 
 from givekws.aligners import aligners
 from givekws.analysis.probe import probe, sample
-from givekws.analysis.trial_kinds import known_units
 from givekws.data.alignments import read_alignment
 from givekws.data.clip import MEDIA
 from givekws.data.datadir import DataDir
 from givekws.encoders.folder import describe_encoder, load_text_encoder
+from givekws.encoders.units import known_units
 from givekws.errors import UserError
 from givekws.files import read_text, write_lines
 from givekws.model.streams import Streams

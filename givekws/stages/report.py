@@ -34,11 +34,21 @@ def table(results: Results, suffix: str = "", further: bool = False) -> list[str
     return Table("", "", "", [["Set", *map(condition_title, columns)]], cells).markdown()
 
 
+def lost_trials(experiment: Experiment, decodes: Decodes) -> list[str]:
+    counts = {name: len(experiment.work.sets[name].lost_trials) for name in decodes.sets}
+    return [
+        f"{name} lacks {count:,} of its {count + len(decodes.sets[name].trials):,} trials: see data/{name}/lost."
+        for name, count in counts.items()
+        if count
+    ]
+
+
 def report(experiment: Experiment, decodes: Decodes, results: Results, heads: dict[str, dict[str, int]]) -> list[str]:
     lines = [f"# Results of {escape_markdown(experiment.tag)}", ""]
     if experiment.work.sources.synthetic:
         lines += [f"**{SYNTHETIC}**", ""]
     lines += ["AUC / EER in percent. `avg` is the mean over the conditions.", "", *table(results), ""]
+    lines += [text for line in lost_trials(experiment, decodes) for text in (f"**{escape_markdown(line)}**", "")]
     if flattered := {name: rows for name, rows in results.items() if "eer_without_self_pairs" in rows["avg"]}:
         lines += ["Without the trials that pair a clip with itself:", "", *table(flattered, "_without_self_pairs"), ""]
     if len(further := table(results, further=True)) > 2:

@@ -16,7 +16,7 @@ from givekws.scoring.metrics import evaluate
 from givekws.stages.decode import Decodes
 from givekws.stages.experiment import Experiment
 from givekws.stages.probes import probe_encoders
-from givekws.stages.report import SYNTHETIC, Results, report, table
+from givekws.stages.report import SYNTHETIC, Results, lost_trials, report, table
 from givekws.stages.runs import FACTS, PROBES, RESULTS
 
 log = logging.getLogger(__name__)
@@ -39,9 +39,10 @@ def run(experiment: Experiment) -> None:
             continue
         scores = {condition: read_scores(decodes.scores(name, condition), trials) for condition in opened.inputs}
         kinds, facts["lengths"][name] = trial_kinds(data, trials, encoder)
+        lost = {"lost_trials": len(data.lost_trials)} if data.lost_trials else {}
         groups: dict[str | None, dict[str, dict[str, float]]] = defaultdict(dict)
         for condition, inputs in opened.inputs.items():
-            groups[inputs.condition.further][condition] = evaluate(trials, scores[condition], kinds)
+            groups[inputs.condition.further][condition] = evaluate(trials, scores[condition], kinds) | lost
         results[name] = {}
         for further, rows in groups.items():
             results[name] |= rows | {f"{further}+avg" if further else "avg": _average(list(rows.values()))}
@@ -56,6 +57,8 @@ def run(experiment: Experiment) -> None:
         with experiment.options.list_in.open("a") as listing:
             print(experiment.path, file=listing)
     print("\n".join(["AUC / EER in percent", "", *table(results), ""]))
+    for line in lost_trials(experiment, decodes):
+        print(line)
     if experiment.work.sources.synthetic:
         print(SYNTHETIC)
     log.info(f"wrote {experiment.path / 'RESULTS.md'}")

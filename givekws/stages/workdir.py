@@ -21,6 +21,7 @@ class Sources:
     corpus_noise: str | None = None  # the corpus's own, used when none is given
     synthetic: bool = False
     sets: list[str] = field(default_factory=list)
+    video: bool = True  # whether the training set has any
 
 
 class WorkDir:
@@ -86,7 +87,7 @@ def check_set(name: str, data: DataDir, origin: object) -> None:
                 f"{origin}: training needs transcripts, and {len(untold):,} lack one, such as '{untold[0]}'"
             )
     elif data.trials is None:
-        raise UserError(f"{origin} has no file 'trials', so there is nothing to decode. See docs/formats.md.")
+        raise UserError(f"{origin} has no file 'trials'. Give it one, or give none to any set to have them mined.")
     labels = data.trials.labels if data.trials else None
     if name == "dev" and labels is None:
         raise UserError(f"{origin}: validation needs trials with the labels target and nontarget")

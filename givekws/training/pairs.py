@@ -12,7 +12,7 @@ from givekws.errors import UserError
 Keyword = tuple[Hashable, ...]  # its units, so that homophones are one keyword
 MAX_EDITS = 3
 NEIGHBOURS = 32  # how far apart in a sorted list two keywords may stand and still be compared
-BLOCK = 4096
+BLOCK, REDRAWS = 4096, 20
 
 
 class Pairs(NamedTuple):
@@ -33,9 +33,14 @@ class PairSource(Protocol):
 
 
 class PairDrawer:
-    """Draws from each clip's keyword. A target is another clip of the keyword, never the clip itself."""
+    """Draws from each clip's keyword. A target is another clip of the keyword, never the clip itself.
 
-    def __init__(self, keywords: Sequence[Keyword], target_share: float = 0.2, hard_share: float = 0.5) -> None:
+    With the clips' `texts`, a keyword and a phrase that holds its words are not drawn as negatives.
+    """
+
+    def __init__(
+        self, keywords: Sequence[Keyword], target_share: float = 0.2, hard_share: float = 0.5, texts: Sequence[str] = ()
+    ) -> None:
         self.shares = [target_share, (1 - target_share) * hard_share]
         numbers = {keyword: number for number, keyword in enumerate(dict.fromkeys(keywords))}
         self.keyword = np.array([numbers[keyword] for keyword in keywords])
@@ -44,7 +49,9 @@ class PairDrawer:
         self.starts = self.sizes.cumsum() - self.sizes
         if len(numbers) < 2 or self.sizes.max() < 2:
             raise UserError("cannot draw pairs: that takes two keywords, and a keyword that is spoken in two clips")
+        self.words = [f" {texts[clip].casefold()} " for clip in self.clips[self.starts]] if texts else None
         near = near_keywords(list(numbers))
+        near = near[~self._holding(*near.T)]
         self.near, self.near_sizes = near[:, 1], np.bincount(near[:, 0], minlength=len(numbers))
         self.near_starts = self.near_sizes.cumsum() - self.near_sizes
 
@@ -69,8 +76,19 @@ class PairDrawer:
 
     def _easy(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         enroll = rng.integers(len(self.clips), size=count)
-        start, size = self.starts[self.keyword[enroll]], self.sizes[self.keyword[enroll]]
-        return enroll, self.clips[(start + size + rng.integers(len(self.clips) - size)) % len(self.clips)]
+        query, open_rows = np.empty_like(enroll), np.arange(count)
+        for _ in range(REDRAWS):
+            keyword = self.keyword[enroll[open_rows]]
+            start, size = self.starts[keyword], self.sizes[keyword]
+            query[open_rows] = self.clips[(start + size + rng.integers(len(self.clips) - size)) % len(self.clips)]
+            open_rows = open_rows[self._holding(keyword, self.keyword[query[open_rows]])]
+        return enroll, query
+
+    def _holding(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        if not (words := self.words):
+            return np.zeros(len(first), bool)
+        pairs = zip(first.tolist(), second.tolist(), strict=True)
+        return np.array([words[a] in words[b] or words[b] in words[a] for a, b in pairs], bool)
 
 
 def near_keywords(keywords: Sequence[Keyword]) -> np.ndarray:

@@ -38,3 +38,8 @@ def test_the_command_aligns_and_probes_any_encoder(givekws, corpus, model, train
     (ctm,) = trained.glob("dump/align-*/phones.ctm")
     assert "batches 2\n" in givekws("probe", "video", model, corpus / "train", "--ctm", ctm, "--batches", 2).out
     assert givekws("probe", "video", model, corpus / "dev", "--ctm", ctm).refused("no clip", "phone times")
+
+
+def test_other_units_than_arpabet_have_no_visemes():
+    phones = {"u": [Interval(0, 1, "a1"), Interval(1, 2, "a2")]}
+    assert probe([("u", np.eye(2))], phones, rate=1).keys() == {"phoneme", "phoneme_commonest", "frames", "batches"}

@@ -5,7 +5,7 @@ from helpers import write
 
 from givekws.corpora.misp_qeks import MispQeks
 from givekws.data.alignments import Interval, write_textgrid
-from givekws.data.content import merge_equal_clips, with_textgrids
+from givekws.data.content import merge_equal_clips, read_content, with_textgrids
 from givekws.errors import UserError
 
 PAIRS = {1: ("m1-blue", "m2-blue"), 2: ("m1-blue", "m1-green"), 7: ("m1-blue", "m1-blue"), 8: ("m1-blue", "m2-blue")}
@@ -35,7 +35,7 @@ def test_hub_layout_merges_repeats_and_keeps_every_pair(tmp_path, corpus):
     )
     sets = MispQeks().read(tmp_path)
     assert list(sets) == ["train", "dev", "eval_seen", "eval_blind"]
-    train = with_textgrids(merge_equal_clips(sets["train"]))
+    train = with_textgrids(merge_equal_clips(sets["train"], read_content(sets["train"])))
     assert len(train.clips) == 3
     assert train.trials.ids == ["pair_000001", "pair_000002", "pair_000007", "pair_000008"]
     assert train.trials.labels == [True, False, True, True]
@@ -65,7 +65,10 @@ def test_what_is_missing_is_named(tmp_path, corpus):
         MispQeks().read(tmp_path)
     train = lay_out(tmp_path / "data/train", corpus)
     (train / "mp4/pair_000002_query.mp4").unlink()
+    data = MispQeks().read(tmp_path)["train"]
+    assert "mp4/pair_000002_query.mp4" in data.lost["train-pair_000002_query"]
+    assert (len(data.trials), len(data.lost_trials)) == (3, 1)
     (train / "label/pair_000007.txt").unlink()
     (train / "label/pair_000008.txt").write_text("enrollment:\tquery:blue\tlabel:1")
-    with pytest.raises(UserError, match=r"(?s)3 problems.*pair_000002_query.mp4.*pair_000007.txt.*empty transcript"):
+    with pytest.raises(UserError, match=r"(?s)2 problems.*pair_000007.txt.*empty transcript"):
         MispQeks().read(tmp_path)

@@ -2,7 +2,7 @@ import pytest
 from helpers import tone, write
 
 from givekws.data.alignments import Interval
-from givekws.data.content import merge_equal_clips
+from givekws.data.content import merge_equal_clips, read_content
 from givekws.data.datadir import DataDir
 from givekws.data.media import read_media, write_audio
 from givekws.errors import UserError
@@ -88,11 +88,11 @@ def test_phone_times_of_a_recording_are_cut_to_its_segments(folder):
 def test_equal_clips_merge_and_every_trial_stays(folder):
     write(folder, segments="a r1 0.1 0.3\nb r1 0.1 0.3\nc r2 0.1 0.3\n", text="a bin\nb blue\nc bin\n")
     write(folder, trials="a b nontarget\nc b nontarget\na c target\n")
-    merged = merge_equal_clips(DataDir.read(folder))
+    merged = merge_equal_clips(data := DataDir.read(folder), read_content(data))
     assert merged.merged == {"c": "a"}  # b has the same sound, but other words
     assert list(merged.trials.lines()) == ["a b nontarget", "a b nontarget", "a a target"]
     assert merged.trials.ids == ["1", "2", "3"]
 
     write(folder, trials="a b nontarget\nc b target\n")
     with pytest.raises(UserError, match="trials 1 and 2 hold the same clips but have opposite labels"):
-        merge_equal_clips(DataDir.read(folder))
+        merge_equal_clips(data := DataDir.read(folder), read_content(data))

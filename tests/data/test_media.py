@@ -3,8 +3,9 @@ import wave
 import av
 import numpy as np
 import pytest
-from helpers import tone
+from helpers import encode, tone
 
+from givekws.data import containers
 from givekws.data.clip import Clip
 from givekws.data.media import read_media, write_audio, write_video
 from givekws.errors import UserError
@@ -68,3 +69,79 @@ def test_bad_media_is_refused_by_name(tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             read(*arguments)
+
+
+def melody(rate, seconds=1.024, start=0.0):
+    """It never repeats, and every codec can hold it."""
+    time = start + np.arange(round(rate * seconds)) / rate
+    return 0.3 * np.sin(2 * np.pi * 220 * time + 30 * np.sin(1.3 * time)) * (1 + 0.5 * np.sin(17 * time))
+
+
+def levels(times):
+    """Pictures whose brightness tells their time. Without grain, MPEG would give several of them one timestamp."""
+    grain = np.random.default_rng(0).integers(-15, 16, (8, 96, 96, 1)).repeat(3, 3)
+    return [(grain[n % 8] + 20 + round(200 * time) % 200).astype(np.uint8) for n, time in enumerate(times)]
+
+
+def error(samples, expected):
+    return np.linalg.norm(samples - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec", "rate", "channels"),
+    [
+        ("wav", "pcm_s24le", 48000, 6),
+        ("WAV", "pcm_u8", 8000, 1),
+        ("wav", "pcm_f32le", 22050, 2),
+        ("flac", "flac", 96000, 2),
+        ("mp3", "libmp3lame", 44100, 2),
+        ("opus", "libopus", 48000, 1),
+        ("m4a", "aac", 44100, 2),
+    ],
+)
+def test_any_sound_file_gives_the_clean_samples_early_and_late(tmp_path, suffix, codec, rate, channels):
+    path = encode(tmp_path / f"a.{suffix}", samples=[melody(rate, 24)] * channels, rate=rate, audio=codec)
+    for start in (0.1, 21.5):
+        assert error(read("audio", path, start, start + 0.5), melody(16000, 0.5, start)) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("suffix", "video", "audio", "fps"),
+    [
+        ("mp4", "libx264", "aac", 30),
+        ("mov", "libx264", "pcm_s16le", 60),
+        ("mkv", "libx264", "flac", 24),
+        ("webm", "libvpx", "libopus", 30),
+        ("mpg", "mpeg2video", "mp2", 25),
+        ("mp4", "libx264", "aac", "variable"),
+    ],
+)
+@pytest.mark.parametrize("late", ["neither", "sound", "picture"])
+def test_any_video_file_keeps_sound_and_picture_in_step(tmp_path, suffix, video, audio, fps, late):
+    times = np.cumsum([0, *[1 / 60, 1 / 30, 1 / 20] * 10]) if fps == "variable" else np.arange(fps) / fps
+    times, first = times[times >= 0.2 * (late == "picture")], 0.2 * (late == "sound")
+    options = {"rate": 48000, "sound_start": first, "video": video, "audio": audio}
+    path = encode(tmp_path / f"a.{suffix}", levels(times), times, [melody(48000, start=first)], **options)
+    shown = (read("video", path, 0.4, 0.8).mean((1, 2, 3)) - 20) / 200
+    assert shown == pytest.approx(0.4 + np.arange(10) / 25, abs=0.035)
+    heard = read("audio", path, 0.4, 0.8)
+    lags = np.arange(-400, 401) / 16000  # a file that does not note its codec's delay is late by it
+    assert min(error(heard, melody(16000, 0.4, 0.4 + lag)) for lag in lags) < 0.1
+
+
+@pytest.mark.parametrize(("degrees", "mirrored"), [(90, False), (180, False), (-90, False), (0, True)])
+def test_a_rotation_flag_is_followed(tmp_path, degrees, mirrored):
+    picture = np.zeros((96, 96, 3), np.uint8)
+    picture[:32, :48] = 255
+    stored = np.rot90(picture[:, ::-1] if mirrored else picture, -degrees // 90)
+    path = encode(tmp_path / "a.mp4", [stored] * 2, turn=(degrees, mirrored))
+    assert np.abs(read("video", path)[0].astype(int) - picture).mean() < 2
+
+
+@pytest.mark.parametrize("stream", ["audio", "video"])
+def test_a_segment_does_not_decode_the_whole_recording(tmp_path, monkeypatch, stream):
+    path = encode(tmp_path / "a.mp4", levels(np.arange(3000) / 25), samples=[melody(16000, 120)])
+    times, decode = [], containers._decode
+    monkeypatch.setattr(containers, "_decode", lambda *a: (times.append(t.start) or t for t in decode(*a)))
+    read(stream, path, 70, 71)
+    assert 55 < min(times) <= 70 and max(times) < 72

@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from helpers import ROOT, run
+from helpers import run, small_recipe
 from playwright.sync_api import sync_playwright
 
 NASTY = "</b><script>document.title='x'</script>blue"
@@ -20,10 +20,7 @@ def study(corpus, tmp_path_factory):
     (own / "test/text").write_text(
         "".join(f"{line} {NASTY}\n" if line[0] == "m" else f"{line}\n" for line in text.splitlines())
     )
-    recipe = shutil.copytree(
-        ROOT / "egs/custom", folder / "recipe", ignore=shutil.ignore_patterns("data", "dump", "exp", "sources.yaml")
-    )
-    (recipe / "conf/give.yaml").write_text((own / "small.yaml").read_text().replace("base: give.yaml", ""))
+    recipe = small_recipe(own, folder / "recipe")
     script = recipe / "local/study.sh"
     lines = [
         line

@@ -191,3 +191,15 @@ def test_wrong_options_fail_before_any_work(stages, work, corpus, tmp_path):
     ]:
         assert stages(1, 1, "--corpus", corpus, *options).refused(message)
     assert not work.exists()
+
+
+def test_lost_clips_are_listed_and_their_trials_counted(stages, work, own_corpus):
+    (own_corpus / "media/m4-blue.mp4").unlink()
+    (own_corpus / "test/text").write_text((own_corpus / "test/text").read_text() + "ghost boo\n")
+    assert stages(1, 1, "--corpus", own_corpus).refused("'test' loses 2 of 11", "m4-blue.mp4", "ghost", "--max-lost")
+    result = stages(1, 6, "--corpus", own_corpus, "--max-lost", 20)
+    assert [line.split()[0] for line in (work / "data/test/lost").read_text().splitlines()] == ["ghost", "m4-blue"]
+    found = results(work / "exp/small")["test"]["avg"]
+    assert (found["trials"], found["lost_trials"]) == (20, 5)
+    for text in (result.out, (work / "exp/small/RESULTS.md").read_text()):
+        assert "test lacks 5 of its 25 trials" in text

@@ -58,3 +58,10 @@ def test_an_epoch_of_trials_holds_each_once():
 def test_only_the_phones_in_common_get_times():
     phones = [Interval(0, 1, "DH"), Interval(1, 2, "IY0"), Interval(2, 3, "EH2"), Interval(3, 4, "N")]
     assert unit_spans(("DH", "AH", "EH", "N", "D"), phones) == [(0, 1), (0, 0), (2, 3), (3, 4), (0, 0)]
+
+
+def test_a_phrase_and_a_keyword_within_it_are_no_negative():
+    texts = ["bin blue", "bin blue a", "blue", "bin glue", "red"] * 2
+    pairs = PairDrawer([tuple(text) for text in texts], texts=texts).draw(2000, np.random.default_rng(0))
+    met = {frozenset((texts[e], texts[q])) for e, q, target in zip(*pairs, strict=True) if not target}
+    assert len(met) == 10 - 3 and not any(pair <= set(texts[:3]) for pair in met)

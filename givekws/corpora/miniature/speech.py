@@ -32,8 +32,10 @@ class _Event(ctypes.Structure):
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_short), ctypes.c_int, ctypes.POINTER(_Event))
 
 
-def speak(text: str, voice: str, words_a_minute: int, pitch: int) -> tuple[np.ndarray, list[Interval]]:
-    """Samples at 16 kHz, and the phones in them."""
+def speak(
+    text: str, voice: str, words_a_minute: int, pitch: int, language: str = "en-us"
+) -> tuple[np.ndarray, list[Interval]]:
+    """Samples at 16 kHz, and the English phones in them."""
     library, rate = _library()
     chunks, marks = [], []
 
@@ -51,7 +53,7 @@ def speak(text: str, voice: str, words_a_minute: int, pitch: int) -> tuple[np.nd
 
     callback = _Callback(collect)
     library.espeak_SetSynthCallback(callback)
-    library.espeak_SetVoiceByName(f"en-us+{voice}".encode())
+    library.espeak_SetVoiceByName(f"{language}+{voice}".encode())
     library.espeak_SetParameter(RATE, words_a_minute, 0)
     library.espeak_SetParameter(PITCH, pitch, 0)
     library.espeak_Synth(text.encode(), ctypes.c_size_t(len(text) + 1), 0, CHARACTER, 0, UTF8, None, None)

@@ -1,0 +1,177 @@
+"""Text encoders for any language: they give a text's units by number, and leave it to the network to embed them."""
+
+import functools
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+from pydantic import NonNegativeInt
+from torch import Tensor, nn
+
+from givekws.data.alignments import plain_phone
+from givekws.data.tables import read_rows
+from givekws.encoders.base import TextEncoder, TrainingSet, text_encoders
+from givekws.errors import UserError
+from givekws.frames import Frames
+from givekws.weights import tensor_text, text_tensor
+
+MAX_UNITS = 16_000  # a dump's two bytes a value keep that many numbers apart
+# Thai, Lao, Burmese, Khmer, kana and Han, which are written without spaces.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
+
+
+def known_units(encoder: TextEncoder) -> Callable[[str | None], tuple[str, ...]]:
+    """Gives a transcript's units without stress marks, or none if it cannot be pronounced."""
+
+    @functools.cache
+    def units(text: str | None) -> tuple[str, ...]:
+        with suppress(UserError):
+            return tuple(map(plain_phone, encoder.text_units(text or "")))
+        return ()
+
+    return units
+
+
+def plain_words(text: str) -> list[str]:
+    """Without case and punctuation, but for an apostrophe within a word."""
+    folded = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
+    kinds = ((char, unicodedata.category(char)) for char in folded)
+    spaced = "".join(" " if kind[0] == "P" and char != "'" else char for char, kind in kinds if kind != "Cf")
+    return list(filter(None, (word.strip("'") for word in spaced.split())))
+
+
+class _Numbered(TextEncoder):
+    output_dim, embedded = 1, False
+
+    def forward(self, inputs: Frames) -> Frames:
+        return inputs.with_values(inputs.values.float())
+
+    def _set_inventory(self, units: list[str]) -> None:
+        if len(units) > MAX_UNITS:
+            raise UserError(f"the text has {len(units):,} different units, and the limit is {MAX_UNITS:,}")
+        self.inventory = units
+
+
+@text_encoders.register("lexicon")
+class Lexicon(_Numbered):
+    """`lexicon` is Kaldi's `lexicon.txt`: a word and its phones on each line. A word's first pronunciation counts.
+
+    A stretch of text that is no entry, such as a Chinese sentence, is split into the fewest entries.
+    """
+
+    def __init__(self, lexicon: Path) -> None:
+        super().__init__()
+        self.lexicon = lexicon
+
+    def load_pretrained(self) -> None:
+        entries = []
+        for number, (word, *phones) in read_rows(self.lexicon):
+            if word.startswith((";;;", "<", "!", "[")):  # comments, and Kaldi's entries for silence and noise
+                continue
+            if not phones or re.fullmatch(r"\d*\.\d+", phones[0]):
+                raise UserError(f"{self.lexicon}:{number}: expected a word and its phones, with no probability")
+            entries.append(" ".join(["".join(plain_words(re.sub(r"\(\d+\)$", "", word))), *phones]))
+        self.restore({"entries": text_tensor("\n".join(entry for entry in entries if not entry.startswith(" ")))})
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self.entries = nn.Buffer(state["entries"])  # the pronunciations as text, so that a model folder carries them
+        self._known = {
+            word: phones for word, *phones in map(str.split, reversed(tensor_text(self.entries).splitlines()))
+        }
+        if not self._known:
+            raise UserError(f"{self.lexicon} holds no words")
+        self._longest = max(map(len, self._known))
+        self._set_inventory(sorted({phone for phones in self._known.values() for phone in phones}))
+
+    def words(self, text: str) -> list[str]:
+        found = []
+        for token in text.split():
+            pieces = plain_words(token)
+            found += (
+                [joined] if (joined := "".join(pieces)) in self._known else [w for p in pieces for w in self._split(p)]
+            )
+        return found
+
+    def units(self, word: str) -> list[str]:
+        return self._known[word]
+
+    def _split(self, stretch: str) -> list[str]:
+        """Only next to a letter of a script without spaces: elsewhere a word's parts would be pronounced wrongly."""
+        best: dict[int, list[str]] = {0: []}
+        for end in range(1, len(stretch) + 1):
+            if end == len(stretch) or _UNSPACED.search(stretch[end - 1 : end + 1]):
+                starts = [
+                    s for s in range(max(0, end - self._longest), end) if s in best and stretch[s:end] in self._known
+                ]
+                if starts:
+                    start = min(starts, key=lambda s: len(best[s]))
+                    best[end] = [*best[start], stretch[start:end]]
+        if len(stretch) not in best:
+            raise UserError(f"the lexicon {self.lexicon} lacks '{stretch[max(best) :][:20]}'. Add it there.")
+        return best[len(stretch)]
+
+
+@text_encoders.register("sentencepiece")
+class SentencePiece(_Numbered):
+    """Each character of the training text is a unit, as are its `merges` commonest joins. Others become their bytes.
+
+    In a script without spaces, each unit counts as a word.
+    """
+
+    def __init__(self, merges: NonNegativeInt = 50) -> None:
+        super().__init__()
+        self.merges = merges
+
+    def fit(self, data: TrainingSet) -> None:
+        from sentencepiece import SentencePieceTrainer
+
+        words = [word for clip in data.clips for word in plain_words(clip.text or "")]
+        if not words:
+            raise UserError("sentencepiece learns its units from the training set's transcripts, which hold no words")
+        SentencePieceTrainer.train(
+            sentence_iterator=iter(words),
+            model_writer=(model := io.BytesIO()),
+            model_type="bpe",
+            vocab_size=1 + 256 + len(set("".join(words))) + self.merges,  # with <unk>, and the bytes
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            byte_fallback=True,
+            add_dummy_prefix=False,
+            normalization_rule_name="identity",
+            bos_id=-1,
+            eos_id=-1,
+            num_threads=1,
+            minloglevel=2,
+        )
+        self.restore({"model": torch.frombuffer(bytearray(model.getvalue()), dtype=torch.uint8)})
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        from sentencepiece import SentencePieceProcessor
+
+        self.model = nn.Buffer(state["model"])
+        self._pieces = SentencePieceProcessor(model_proto=self.model.numpy().tobytes())
+        # Between slashes, so that a piece such as "sp" is not taken for silence.
+        self._set_inventory([f"/{self._pieces.id_to_piece(number)}/" for number in range(len(self._pieces))])
+
+    def words(self, text: str) -> list[str]:
+        found = []
+        for word in plain_words(text):
+            found += self._unspaced(word) if _UNSPACED.search(word) else [word]
+        return found
+
+    def units(self, word: str) -> list[str]:
+        return [self.inventory[number] for number in self._pieces.encode(word)]
+
+    def _unspaced(self, stretch: str) -> list[str]:
+        """Its pieces, with the bytes of an unknown character together."""
+        found, pending = list[str](), b""
+        for number in self._pieces.encode(stretch):
+            piece = self._pieces.id_to_piece(number)
+            pending += bytes([int(piece[3:5], 16)]) if self._pieces.is_byte(number) else piece.encode()
+            with suppress(UnicodeDecodeError):
+                found, pending = [*found, pending.decode()], b""
+        return found
