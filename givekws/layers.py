@@ -70,7 +70,7 @@ class TimeConv(nn.Conv1d):
 
     def forward(self, x: Tensor, mask: Tensor, after: nn.Linear | None = None) -> Tensor:  # type: ignore[override]
         """With `after`, the convolution of `after(x)`, which costs less this way if `x` is narrower."""
-        taps, time = self.weight.mT, x.shape[1]
+        taps, time = self.weight.mT.contiguous(), x.shape[1]
         if after is not None:
             x, taps = F.pad(x, (0, 1), value=1.0), taps @ torch.cat([after.weight, after.bias[:, None]], 1)
         # One matrix product over each frame's neighbours, which a CPU does faster than a convolution.

@@ -44,7 +44,9 @@ class Stem(nn.Sequential):
         if alone:
             return video.values[video.mask][:, None]
         padded = F.pad(video.values * video.mask[..., None, None], (0, 0, 0, 0, REACH, REACH))
-        return padded.unfold(1, 2 * REACH + 1, 1)[video.mask].movedim(3, 1)
+        firsts = F.pad(video.mask, (0, 2 * REACH)).flatten().nonzero()
+        neighbours = firsts + torch.arange(2 * REACH + 1, device=firsts.device)
+        return padded.flatten(0, 1).index_select(0, neighbours.flatten()).unflatten(0, neighbours.shape)
 
     def forward(self, pictures: Tensor) -> Tensor:
         """-> (frames, 64, height / 4, width / 4)"""

@@ -107,7 +107,8 @@ def near_keywords(keywords: Sequence[Keyword]) -> np.ndarray:
             for gap in range(1, min(NEIGHBOURS + 1, len(rows))):
                 close = np.flatnonzero(are_near(block[:-gap], block[gap:]))
                 found += [rows[close] * count + rows[close + gap], rows[close + gap] * count + rows[close]]
-    return np.stack(np.divmod(np.unique(np.concatenate(found)), count), 1)
+    codes = np.sort(np.concatenate(found))  # np.unique would hash them, which takes many times as long
+    return np.stack(np.divmod(codes[np.diff(codes, prepend=-1) > 0], count), 1)
 
 
 def as_strings(keywords: Sequence[Keyword]) -> list[str]:

@@ -1,5 +1,6 @@
 """`givekws compute-scores` as a whole process on float32 arks, and the same work through the Python API."""
 
+import os
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -33,6 +34,7 @@ def measure(folder: Path, args: Namespace) -> Iterator[str]:
         tables = {stream: f"ark:{folder}/{stream}.ark" for stream in CNN_RESNET}
         for stream, width in CNN_RESNET.items():
             write_matrices(tables[stream], material.matrices(stream, width))
+        os.sync()  # or writing those out would take a core from what is timed
         work = f"{trials:,} trials over {len(material.frames):,} clips"
         for name in configs:
             options = (f"--{stream}={table}" for stream, table in tables.items())
