@@ -59,11 +59,9 @@ class Mfa(Aligner):
         known = _phone_set(pretrained) if pretrained else set()
         phones = {word: [u if u in known else plain_phone(u) for u in units] for word, units in lexicon.items()}
         if not known:  # it would also read meaning into a unit's digits and signs
-            codes: dict[str, str] = {}
-            phones = {
-                w: [codes.setdefault(u, f"p{len(codes)}".translate(AS_LETTERS)) for u in own]
-                for w, own in phones.items()
-            }
+            odd = sorted({u for own in phones.values() for u in own if not (u.isascii() and u.isalpha())})
+            codes = {unit: f"unit{number}".translate(AS_LETTERS) for number, unit in enumerate(odd)}
+            phones = {word: [codes.get(unit, unit) for unit in own] for word, own in phones.items()}
         if known and (lacking := {phone for spoken in phones.values() for phone in spoken} - known):
             raise UserError(f"the MFA model {self.model} lacks the text encoder's phones {' '.join(sorted(lacking))}")
         write_lines(self.workspace / "lexicon.txt", (f"{names[word]}\t{' '.join(phones[word])}" for word in lexicon))

@@ -158,14 +158,14 @@ class Jobs:
 
 
 class _Launch:
-    """Jobs under way. With `echo`, the first one's log is shown as it grows."""
+    """Jobs under way. With `echo`, their logs are shown as they grow."""
 
     def __init__(
         self, process: subprocess.Popen, folder: Path, shares: list[list[Task]], logs: list[Path | None], echo: bool
     ) -> None:
         self.process, self.folder, self.logs = process, folder, logs
         self.number = {task.result: number for number, tasks in enumerate(shares, 1) for task in tasks}
-        self.started, self.shown = time.monotonic(), 0 if echo else None
+        self.started, self.shown = time.monotonic(), {file: 0 for file in logs if file and echo}
 
     def wait_for(self, task: Task) -> None:
         ended = None
@@ -187,15 +187,14 @@ class _Launch:
         time.sleep(min(0.01 + (time.monotonic() - self.started) / 500, 2))
 
     def echo(self) -> None:
-        if self.shown is None or not self.logs[0] or not self.logs[0].exists():
-            return
-        with self.logs[0].open("rb") as file:
-            file.seek(self.shown)
-            text = file.read().rpartition(b"\n")
-        self.shown += len(text[0] + text[1])
-        for line in text[0].decode(errors="replace").splitlines():
-            if line and not line.startswith(("#", "givekws: error:")):
-                log.info(line)
+        for path in (path for path in self.shown if path.exists()):
+            with path.open("rb") as file:
+                file.seek(self.shown[path])
+                text, newline, _ = file.read().rpartition(b"\n")
+            self.shown[path] += len(text + newline)
+            for line in text.decode(errors="replace").splitlines():
+                if line and not line.startswith(("#", "givekws: error:")):
+                    log.info(line)
 
     def _failure(self, number: int, reason: str) -> UserError:
         file = self.logs[number - 1]

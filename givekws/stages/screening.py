@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,11 @@ def screen(experiment: Experiment, name: str, data: DataDir, pieces: Path) -> Da
             data, content, experiment.work.path / MOUTHS, jobs, functools.partial(jobs.map, keep=pieces / "mouths")
         )
     data = data.without(content.faults)
-    check_losses(experiment, name, data)
+    try:
+        check_losses(experiment, name, data)
+    except UserError:
+        shutil.rmtree(pieces, ignore_errors=True)  # a permission or a missing tool is mended without touching a file
+        raise
     return with_textgrids(merge_equal_clips(data, content), run)
 
 

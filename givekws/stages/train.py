@@ -5,6 +5,7 @@ import logging
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from givekws.data.features import FeatureTable
 from givekws.encoders.folder import load_text_encoder
 from givekws.errors import UserError
 from givekws.files import digest, read_yaml, write_yaml
+from givekws.jobs.run import LOCAL
 from givekws.model.folder import ModelFolder, build_network, is_model, save_model
 from givekws.model.network import Network
 from givekws.objectives import objectives
@@ -81,7 +83,7 @@ def _is_trained(experiment: Experiment, settings: dict[str, Any], started: dict[
 
 def _train_in_job(work: tuple[Options, dict[str, Any]]) -> None:
     options, settings = work
-    _train(Plan(Experiment(options)), settings)
+    _train(Plan(Experiment(replace(options, cmd=LOCAL, num_nodes=1))), settings)  # a node may lack the launcher
 
 
 def _train(plan: Plan, settings: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ FURTHER = ["no_video", "zeroed_video", "other_video", "late_video", "dropped_fra
 
 def test_further_conditions_are_scored_beside_the_defaults_without_training_again(stages, givekws, finished, tmp_path):
     before = results(finished / "exp/small")["test"]
-    assert "model is up to date" in stages(1, 6, "--conditions", "conditions.yaml").err
+    assert "model is up to date" in stages(1, 6, "--conditions", "local/conditions.yaml").err
     found, decode = results(finished / "exp/small")["test"], finished / "exp/small/decode/test"
     assert {key: found[key] for key in before} == before
     crossed = [name + snr for name in FURTHER for snr in ("", "+snr-5", "+avg")]
@@ -38,7 +38,10 @@ def test_further_conditions_are_scored_beside_the_defaults_without_training_agai
 
 
 def test_a_system_without_video_meets_only_the_conditions_that_it_can_hear(stages, finished):
-    assert stages(3, 6, "--conditions", "conditions.yaml", "--set", "visual_encoder=none", "--tag", "deaf").status == 0
+    assert (
+        stages(3, 6, "--conditions", "local/conditions.yaml", "--set", "visual_encoder=none", "--tag", "deaf").status
+        == 0
+    )
     assert {c.partition("+")[0] for c in results(finished / "exp/deaf")["dev"]} == {
         *("clean", "snr-5", "avg", "noisy_enroll", "reverb", "talker")
     }

@@ -203,3 +203,12 @@ def test_lost_clips_are_listed_and_their_trials_counted(stages, work, own_corpus
     assert (found["trials"], found["lost_trials"]) == (20, 5)
     for text in (result.out, (work / "exp/small/RESULTS.md").read_text()):
         assert "test lacks 5 of its 25 trials" in text
+
+
+def test_a_failing_command_is_tried_again_once_it_is_mended(stages, own_corpus, monkeypatch):
+    table = own_corpus / "test/wav.scp"
+    table.write_text("".join(f"{line.replace(' ', ' $READER ')} |\n" for line in table.read_text().splitlines()))
+    monkeypatch.setenv("READER", "false")
+    assert stages(1, 1, "--corpus", own_corpus).refused("loses 10 of 10")
+    monkeypatch.setenv("READER", "cat")
+    assert stages(1, 1).status == 0

@@ -38,7 +38,7 @@ system() {
         own=(--tag "$1")
         ((seed == 0)) || own=(--tag "$1_seed$seed" --set "training.seed=$seed")
         echo "==== ${own[1]}" >&2
-        "$recipe/run.sh" --conditions "$recipe/conf/conditions.yaml" --probe --list-in "$listing" \
+        "$recipe/run.sh" --conditions "$recipe/local/conditions.yaml" --probe --list-in "$listing" \
             ${options[@]+"${options[@]}"} "${@:2}" "${own[@]}" >&2
     done
 }
