@@ -38,6 +38,10 @@ class NetworkConfig(Section):
     heads: Annotated[list[str], Field(min_length=1)] | None = None
     pad_to: dict[Literal["text", "audio", "video"], PositiveInt] = {}
     share_enroll_video: bool = True
+    projection: Literal["mlp", "linear"] = "mlp"
+    shared_layers: NonNegativeInt = 2
+    combine: Literal["learned", "evidence"] = "learned"
+    video_floor: float | None = None
 
 
 class NoiseConfig(Section):
@@ -69,6 +73,7 @@ class ConditionConfig(Section):
     video: Literal["own", "other", "zeroed", "removed"] = "own"
     snrs: list[Decibels] | None = None
     train_share: Share = 0.0
+    scored: bool = True
 
     @property
     def is_heard(self) -> bool:

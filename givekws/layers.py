@@ -65,8 +65,8 @@ class Attention(nn.Module):
 class TimeConv(nn.Conv1d):
     """A centred convolution along the time of (batch, time, width), which sees zeros past a clip's end."""
 
-    def __init__(self, dim: int, kernel: int) -> None:
-        super().__init__(dim, dim, kernel, padding=kernel // 2)
+    def __init__(self, dim: int, kernel: int, output_dim: int | None = None) -> None:
+        super().__init__(dim, output_dim or dim, kernel, padding=kernel // 2)
 
     def forward(self, x: Tensor, mask: Tensor, after: nn.Linear | None = None) -> Tensor:  # type: ignore[override]
         """With `after`, the convolution of `after(x)`, which costs less this way if `x` is narrower."""

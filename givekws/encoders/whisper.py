@@ -76,6 +76,8 @@ class Whisper(Encoder):
     own frames and `MARGIN` more.
 
     Samples are multiplied by `scale`, or by `clean_scale`, if given, where no noise is added. Only `exact` hears that.
+
+    `with_stem` doubles the width, by putting the convolutions' output in front: it keeps more of a voice in noise.
     """
 
     rate = SAMPLE_RATE / HOP / 2
@@ -87,9 +89,11 @@ class Whisper(Encoder):
         exact: bool = False,
         scale: PositiveFloat = 1.0,
         clean_scale: PositiveFloat | None = None,
+        with_stem: bool = False,
     ) -> None:
         super().__init__()
         self.model = self.outside_weights = model
+        self.with_stem = with_stem
         self.exact, self.scale, self.clean_gain = exact, scale, (clean_scale or scale) / scale
 
     def load_pretrained(self) -> None:
@@ -110,7 +114,7 @@ class Whisper(Encoder):
         self.embed_positions = nn.Embedding.from_pretrained(state["embed_positions.weight"])
         self.load_state_dict({name: tensor.float() for name, tensor in state.items()}, assign=True)
         self.register_buffer("filters", mel_filters(bands), persistent=False)
-        self.output_dim = dim
+        self.output_dim = dim * (1 + self.with_stem)
         self._kept: dict[torch.device, list[KeysValues]] = {}
 
     def forward(self, inputs: Frames) -> Frames:
@@ -119,21 +123,27 @@ class Whisper(Encoder):
         longest = int(lengths.max())
         if self.exact:
             parts = samples.split(EXACT_CLIPS_ON_GPU if samples.is_cuda else 1)
-            encoded = torch.cat([self._run(self._stem(part, POSITIONS))[0][:, :longest] for part in parts])
+            encoded = torch.cat([self._encode(self._stem(part, POSITIONS), longest) for part in parts])
         else:
             own = Frames.from_lengths(self._stem(samples, min(rounded(longest) + MARGIN, POSITIONS)), lengths + MARGIN)
-            encoded = self._run(own.values, self._padding(samples.device), own.mask)[0][:, :longest]
+            encoded = self._encode(own.values, longest, self._padding(samples.device), own.mask)
         return Frames.from_lengths(encoded, lengths)
+
+    def _encode(
+        self, stem: Tensor, frames: int, kept: list[KeysValues] | None = None, own: Tensor | None = None
+    ) -> Tensor:
+        encoded = self._run(stem, kept, own)[0][:, :frames]
+        return torch.cat([F.layer_norm(stem[:, :frames], stem.shape[2:]), encoded], 2) if self.with_stem else encoded
 
     def _stem(self, samples: Tensor, frames: int) -> Tensor:
         """(batch, frames, dim). The convolutions look one frame further than they write."""
         mel = log_mel(samples, self.filters, min(2 * frames + 2, FULL_FRAMES), level=not self.exact)
-        return F.gelu(self.conv2(F.gelu(self.conv1(mel)))).mT[:, :frames] + self.embed_positions.weight[:frames]
+        return F.gelu(self.conv2(F.gelu(self.conv1(mel)))).mT[:, :frames]
 
     def _run(
         self, x: Tensor, kept: list[KeysValues] | None = None, own: Tensor | None = None
     ) -> tuple[Tensor, list[KeysValues]]:
-        seen = []
+        x, seen = x + self.embed_positions.weight[: x.shape[1]], []
         for number, layer in enumerate(self.layers):
             x, keys_values = layer(x, kept[number] if kept else None, own)
             seen.append(keys_values)

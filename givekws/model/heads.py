@@ -43,7 +43,7 @@ class Heads(nn.Module):
 
     def __init__(self, names: Sequence[str], widths: Mapping[Branch, int]) -> None:
         super().__init__()
-        self.names, self.widths = list(names), dict(widths)
+        self.names, self.trained, self.widths = list(names), list(names), dict(widths)
         uses = torch.tensor([[branch in head_branches(name) for branch in widths] for name in names])
         self.register_buffer("uses", uses, persistent=False)
         self.columns: Tensor
@@ -53,11 +53,15 @@ class Heads(nn.Module):
         self.bias = nn.Parameter(torch.zeros(len(names)))
 
     def forward(self, embeddings: Mapping[Branch, Tensor]) -> Tensor:
-        """(batch, heads) logits, in float32. Those of a head that lacks one of its branches mean nothing."""
+        """(batch, trained heads) logits, in float32. Those of a head that lacks one of its branches mean nothing."""
         some = next(iter(embeddings.values()))
         parts = [embeddings[b] if b in embeddings else some.new_zeros(len(some), w) for b, w in self.widths.items()]
         with full_precision(some.device):
             return nn.functional.linear(torch.cat(parts, 1).float(), self.weight * self.columns, self.bias)
+
+    def combine(self, logits: Tensor) -> Tensor:
+        """(batch, heads), from those of the trained heads."""
+        return logits
 
     def widest(self, enroll: Collection[str], query: Collection[str]) -> str | None:
         """The head for these streams or, if it was not trained, the one that uses the most of them."""
@@ -66,7 +70,38 @@ class Heads(nn.Module):
         return max(fitting, key=lambda name: len(head_branches(name)), default=None)
 
     def usable(self, present: Mapping[Branch, Tensor]) -> Tensor:
-        """(batch, heads): whether each trial has all the branches of each head."""
+        """(batch, trained heads): whether each trial has all the branches of each head."""
         absent = torch.zeros_like(next(iter(present.values())))
         has = torch.stack([present.get(branch, absent) for branch in self.widths], 1)
         return (has[:, None] | ~self.uses).all(2)
+
+
+class EvidenceHeads(Heads):
+    """Only the heads of one branch are trained. The others average those over the enrolment's streams, which are views
+    of one keyword, and add the query's streams, which are separate evidence. A branch of like streams counts double.
+
+    Learnt weights would trust whatever the training set flatters, such as a lip encoder that was fitted on it.
+    Beside audio, the video's logit is softly kept above `video_floor`, so that faulty video cannot veto a keyword.
+    """
+
+    def __init__(self, names: Sequence[str], widths: Mapping[Branch, int], video_floor: float | None) -> None:
+        super().__init__([head_name([e], [q]) for e, q in widths], widths)
+        self.names, self.video_floor = list(names), video_floor
+        counts = torch.tensor(
+            [
+                [
+                    [((e, q) in head_branches(name) and q == stream) * (1 + (e == q)) for name in names]
+                    for e, q in widths
+                ]
+                for stream in QUERY_STREAMS
+            ]
+        )
+        self.shares = nn.Buffer(counts / counts.sum(1, keepdim=True).clamp(min=1), persistent=False)
+
+    def combine(self, logits: Tensor) -> Tensor:
+        with full_precision(logits.device):
+            seen, heard = logits @ self.shares
+        if self.video_floor is None:
+            return seen + heard
+        floored = self.video_floor + nn.functional.softplus(seen - self.video_floor)
+        return torch.where(self.shares.any(1).all(0), floored, seen) + heard

@@ -14,7 +14,7 @@ from givekws.errors import UserError
 from givekws.frames import Frames
 from givekws.fusion import fusions
 from givekws.matchers import matchers
-from givekws.model.heads import Heads, choose_heads, head_branches, head_name
+from givekws.model.heads import Branch, EvidenceHeads, Heads, choose_heads, head_branches, head_name
 from givekws.model.shared import SharedBlock, substitute
 from givekws.model.streams import Streams
 
@@ -30,7 +30,7 @@ class Side:
 
 @dataclass
 class Outputs:
-    logits: dict[str, Tensor]  # (batch,) for each head
+    logits: dict[str, Tensor]  # (batch,) for each head that has weights of its own
     usable: dict[str, Tensor]  # (batch,) for each head: whether the trial has its streams
     fused: Frames | None  # the query audio after fusion; None if no query has sound
     enroll: Side
@@ -46,6 +46,11 @@ class Projection(nn.Sequential):
         norm, first, second, _ = cast(tuple[nn.LayerNorm, nn.Linear, nn.Linear, nn.SiLU], self)
         weight, bias = second.weight @ (first.weight * norm.weight), second(first(norm.bias))
         return F.silu(F.linear(F.layer_norm(x, x.shape[-1:]), weight, bias))
+
+
+class LinearProjection(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(F.layer_norm(x, x.shape[-1:]))
 
 
 class UnitEmbedding(nn.Embedding):
@@ -69,11 +74,13 @@ class Network(nn.Module):
         self.fusion = None
         if "video" in dims:
             self.fusion = fusions.build(config.choice("fusion"), **{key: self.sizes[key] for key in fusions.given})
-        widths = {**dims, "query_audio": dims["audio"]}
-        self.projections = nn.ModuleDict({name: Projection(width, dim) for name, width in widths.items()})
+        linear = config.network.projection == "linear"
+        widths = dict(dims) if linear else {**dims, "query_audio": dims["audio"]}
+        projection = LinearProjection if linear else Projection
+        self.projections = nn.ModuleDict({name: projection(width, dim) for name, width in widths.items()})
         if units:
             self.projections["text"] = UnitEmbedding(units, dim)
-        self.shared = SharedBlock(dim)
+        self.shared = SharedBlock(dim, config.network.shared_layers)
         names = choose_heads(dims, config.network.heads)
         self.branches = [b for b in head_branches("tva_va") if any(b in head_branches(name) for name in names)]
         built = {
@@ -88,14 +95,22 @@ class Network(nn.Module):
             for e, q in self.branches
         }
         self.matchers = nn.ModuleDict({head_name([e], [q]): matcher for (e, q), matcher in built.items()})
-        self.heads = Heads(names, {branch: matcher.output_dim for branch, matcher in built.items()})
+        outputs = {branch: matcher.output_dim for branch, matcher in built.items()}
+        if config.network.combine == "evidence":
+            self.heads: Heads = EvidenceHeads(names, outputs, config.network.video_floor)
+        elif config.network.video_floor is None:
+            self.heads = Heads(names, outputs)
+        else:
+            raise UserError("network.video_floor needs network.combine: evidence. Set it to null.")
 
     def forward(self, enroll: Streams, query: Streams, mixed: bool = False) -> Outputs:
         query = self.fuse(query)
         left, right = self.embed(enroll, "enroll", mixed), self.embed(query, "query", mixed)
-        logits = self.match(left.shared.frames, right.shared.frames)
+        logits = self.heads(self._compare(left.shared.frames, right.shared.frames))
         present = {(e, q): enroll.present[e] & query.present[q] for e, q in self.branches if e in enroll and q in query}
-        by_head = (dict(zip(self.heads.names, x.unbind(1), strict=True)) for x in (logits, self.heads.usable(present)))
+        by_head = (
+            dict(zip(self.heads.trained, x.unbind(1), strict=True)) for x in (logits, self.heads.usable(present))
+        )
         return Outputs(next(by_head), next(by_head), query.frames.get("audio"), left, right)
 
     def fuse(self, query: Streams) -> Streams:
@@ -110,7 +125,7 @@ class Network(nn.Module):
 
     def embed(self, streams: Streams, side: str, mixed: bool = False) -> Side:
         """All the work that depends on one clip alone, but for fusion."""
-        own = {stream: "query_audio" if (side, stream) == ("query", "audio") else stream for stream in streams.frames}
+        own = {s: f"{side}_{s}" if f"{side}_{s}" in self.projections else s for s in streams.frames}
         frames = {
             stream: x.with_values(self.projections[own[stream]](x.values)) for stream, x in streams.frames.items()
         }
@@ -137,5 +152,8 @@ class Network(nn.Module):
 
     def match(self, enroll: Mapping[str, Frames], query: Mapping[str, Frames]) -> Tensor:
         """(batch, heads) logits, from the branches that these streams allow."""
+        return self.heads.combine(self.heads(self._compare(enroll, query)))
+
+    def _compare(self, enroll: Mapping[str, Frames], query: Mapping[str, Frames]) -> dict[Branch, Tensor]:
         branches = [(e, q) for e, q in self.branches if e in enroll and q in query]
-        return self.heads({(e, q): self.matchers[head_name([e], [q])](enroll[e], query[q]) for e, q in branches})
+        return {(e, q): self.matchers[head_name([e], [q])](enroll[e], query[q]) for e, q in branches}

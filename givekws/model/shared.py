@@ -8,12 +8,12 @@ from givekws.layers import Attention, rand_rows
 
 
 class SharedBlock(nn.Module):
-    """Twice: one-head self-attention, a residual and layer norm."""
+    """Each layer is one-head self-attention, a residual and layer norm."""
 
-    def __init__(self, dim: int) -> None:
+    def __init__(self, dim: int, layers: int = 2) -> None:
         super().__init__()
-        self.attentions = nn.ModuleList(Attention(dim, dim, dim) for _ in range(2))
-        self.norms = nn.ModuleList(nn.LayerNorm(dim) for _ in range(2))
+        self.attentions = nn.ModuleList(Attention(dim, dim, dim) for _ in range(layers))
+        self.norms = nn.ModuleList(nn.LayerNorm(dim) for _ in range(layers))
 
     def forward(self, frames: Frames, counts: Tensor | None = None) -> Frames:
         """`counts` is (batch, time): how many equal frames each one stands for. By default 1, and 0 on padding."""

@@ -22,7 +22,7 @@ def evaluation_conditions(config: Config, data: DataDir, bank: Bank, video: bool
 
     found = [Condition(sound.name, sound) for sound in sounds(config.noise.eval_snrs)]
     for name, wanted in config.conditions.items():
-        if video or wanted.is_heard:
+        if wanted.scored and (video or wanted.is_heard):
             further = _further(name, wanted, data, bank, config.noise.seed, video)
             for sound in sounds(config.noise.eval_snrs if wanted.snrs is None else wanted.snrs):
                 found.append(_over(further, sound, f"{name}+{sound.name}" if sound else name))

@@ -86,7 +86,7 @@ def _check_disk(plan: Plan, sets: Mapping[str, DataDir], encoders: Mapping[str, 
         mean = float(np.mean([seconds for clip in sample for seconds in _duration(clip)] or [0]))
         snrs = 0 if data.as_is else noise.copies * bool(noise.share) if name == "train" else len(noise.eval_snrs)
         copies = {"text": 0, "audio": snrs, "video": 0}  # of the queries; an enrolment's count as theirs
-        for further in (c for c in plan.config.conditions.values() if c.train_share or name != "train"):
+        for further in (c for c in plan.config.conditions.values() if (c.train_share if name == "train" else c.scored)):
             crossed = 0 if name == "train" or data.as_is else snrs if further.snrs is None else len(further.snrs)
             copies["audio"] += (further.enroll_snr is not None) + (1 + crossed) * further.changes_query_audio
             copies["video"] += further.changes_pixels

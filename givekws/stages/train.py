@@ -165,7 +165,7 @@ def _batches(plan: Plan, units: UnitTable, needs: Collection[str]) -> Batches:
 def _settings(plan: Plan) -> dict[str, Any]:
     """All that makes the model what it is, under the names that a refusal shows."""
     config, train = plan.config, [features for inputs in plan.inputs("train").values() for features in inputs.all]
-    trained = {name: c.model_dump(exclude={"snrs"}) for name, c in config.conditions.items() if c.train_share}
+    trained = {name: c.model_dump(exclude={"snrs", "scored"}) for name, c in config.conditions.items() if c.train_share}
     settings = flatten(config.model_dump(exclude={"mining"}) | {"conditions": trained})
     for key in (*UNTAGGED, "noise.eval_snrs"):
         del settings[key]

@@ -33,17 +33,17 @@ def take_over(network: Network, config: Config, source: ModelFolder) -> None:
         loaded += [name] * bool(fitting)
         fresh += dict.fromkeys(f"{name}.{key.split('.')[0]}" if fitting else name for key in missing)
     heads = _take_heads(network.heads, old.heads) if "matchers" in loaded else []
-    for names, chosen in ((loaded, heads), (fresh, [name for name in network.heads.names if name not in heads])):
+    for names, chosen in ((loaded, heads), (fresh, [name for name in network.heads.trained if name not in heads])):
         names += [f"heads ({', '.join(chosen)})"] * bool(chosen)
     log.info(f"loaded from {source.path}: {', '.join(['the encoders', *loaded])}")
     log.info(f"starting fresh: {', '.join(fresh) or 'nothing'}")
 
 
 def _take_heads(new: Heads, old: Heads) -> list[str]:
-    shared = [name for name in new.names if name in old.names]
+    shared = [name for name in new.trained if name in old.trained]
     taken = [name for name in shared if all(new.widths[b] == old.widths[b] for b in head_branches(name))]
     for name in taken:
-        row, old_row = new.names.index(name), old.names.index(name)
+        row, old_row = new.trained.index(name), old.trained.index(name)
         new.weight[row, new.columns[row]] = old.weight[old_row, old.columns[old_row]]
         new.bias[row] = old.bias[old_row]
     return taken

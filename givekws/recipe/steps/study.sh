@@ -5,6 +5,7 @@ seeds=1
 out=
 options=()
 comparing=()
+scoring=(--conditions "${recipe:?}/local/conditions.yaml" --probe)  # a study may set its own
 while [ $# -gt 0 ]; do
     case $1 in
         --seeds=* | --out=* | --resamples=*) set -- "${1%%=*}" "${1#*=}" "${@:2}"; continue ;;
@@ -27,18 +28,18 @@ if ! [[ $seeds =~ ^[1-9][0-9]*$ ]]; then
     exit 2
 fi
 # shellcheck source=tools/path.sh
-. "${recipe:?}/path.sh"
+. "$recipe/path.sh"
 listing=$(mktemp)
 trap 'rm -f "$listing"' EXIT
 
-# system TAG [options of run.sh]: trains it with each seed, unless that is done, and scores and probes it.
+# system TAG [options of run.sh]: trains it with each seed, unless that is done, and scores it.
 system() {
     local seed own
     for ((seed = 0; seed < seeds; seed++)); do
         own=(--tag "$1")
         ((seed == 0)) || own=(--tag "$1_seed$seed" --set "training.seed=$seed")
         echo "==== ${own[1]}" >&2
-        "$recipe/run.sh" --conditions "$recipe/local/conditions.yaml" --probe --list-in "$listing" \
+        "$recipe/run.sh" ${scoring[@]+"${scoring[@]}"} --list-in "$listing" \
             ${options[@]+"${options[@]}"} "${@:2}" "${own[@]}" >&2
     done
 }

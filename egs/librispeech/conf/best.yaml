@@ -1,0 +1,3 @@
+# egs/custom/conf/best.yaml without video.
+base: ../../custom/conf/best.yaml
+visual_encoder: none
