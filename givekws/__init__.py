@@ -1,18 +1,28 @@
 """Audio-visual query-by-example keyword spotting."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from givekws.data.hits import Hit
+    from givekws.decoding.keyword import Keyword
+    from givekws.decoding.spotter import Spotter
+    from givekws.errors import UserError
     from givekws.frames import Frames
 
 __version__ = "0.1.0"
-__all__ = ["Frames"]
+__all__ = ["Frames", "Hit", "Keyword", "Spotter", "UserError"]
+_HOMES = {
+    "Frames": "frames",
+    "Hit": "data.hits",
+    "Keyword": "decoding.keyword",
+    "Spotter": "decoding.spotter",
+    "UserError": "errors",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that the light commands start without torch.
-    if name == "Frames":
-        from givekws.frames import Frames
-
-        return Frames
-    raise AttributeError(f"module 'givekws' has no attribute {name!r}")
+    """Imports on first use, so that the light commands start without torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'givekws' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"givekws.{_HOMES[name]}"), name)

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from givekws.errors import UserError
+from givekws.errors import UserError, unknown
 
 T = TypeVar("T")
 R = TypeVar("R")
 M = TypeVar("M", bound=nn.Module)
+PRECISIONS = ("auto", "float32", "bfloat16")
 
 # A CPU compiles a bfloat16 kernel for each shape of product, and by default keeps too few for one epoch's batches.
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
@@ -30,6 +31,8 @@ class Runtime:
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
         """A device of this machine."""
+        if precision not in PRECISIONS:
+            raise unknown("precision", precision, PRECISIONS)
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         try:

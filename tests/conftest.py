@@ -14,7 +14,7 @@ from helpers import ROOT, Letters, random_table, write
 
 from givekws.aligners import mfa
 from givekws.cli import main
-from givekws.cli.commands import STAGES
+from givekws.cli.recipes import STAGES
 from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.corpora.miniature.speech import speak
 from givekws.data.clip import Clip

@@ -3,9 +3,12 @@
 import logging
 import os
 import sys
+from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Sequence
 
-from givekws.cli.parser import build_parser
+from givekws import __version__
+from givekws.cli import data, decoding, features, plugins, recipes, scoring  # noqa: F401 (importing registers them)
+from givekws.cli.arguments import COMMANDS, path
 from givekws.errors import UserError
 from givekws.process import tune_process
 
@@ -39,6 +42,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         logger.removeHandler(terminal)
     return 0
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        "givekws", description="Audio-visual query-by-example keyword spotting.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"givekws {__version__}")
+    path("--plugin", "FILE", "a file of plugins", action="append", default=[])(parser)
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (run, arguments, texts) in COMMANDS.items():
+        described, usage = texts.get("description", run.__doc__), texts.get("usage")
+        sub = subparsers.add_parser(name, help=run.__doc__, description=described, usage=usage, allow_abbrev=False)
+        sub.set_defaults(run=run)
+        for add in (*arguments, path("--plugin", "FILE", "a file of plugins", action="append", default=SUPPRESS)):
+            add(sub)
+    return parser
 
 
 def _fail(message: object) -> int:

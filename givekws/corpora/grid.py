@@ -6,13 +6,13 @@ from pathlib import Path
 from givekws.corpora.base import Corpus, corpora
 from givekws.corpora.sentences import Sentences
 from givekws.data.alignments import Interval
+from givekws.data.clip import VIDEO_SUFFIXES
 from givekws.data.datadir import DataDir
 from givekws.data.tables import read_rows
 from givekws.errors import UserError
 from givekws.files import visible_files
 
 UNITS_A_SECOND = 25_000
-VIDEOS = (".mpg", ".mp4", ".mov", ".mkv", ".webm", ".avi")
 DIGITS = dict(zip("z123456789", "zero one two three four five six seven eight nine".split(), strict=True))  # noqa: SIM905
 _WORDS = ["bin lay place set", "blue green red white", "at by in with", " ".join("abcdefghijklmnopqrstuvxyz")]
 CODE = [
@@ -31,7 +31,7 @@ class Grid(Corpus):
         times: dict[tuple[str, str], Path] = {}
         for file in visible_files(folder):
             speakers = re.findall(r"(?:^|/)(s\d+)(?![^\W_])", str(Path(folder.name, file.parent.relative_to(folder))))
-            if speakers and file.suffix.lower() in (*VIDEOS, ".align"):
+            if speakers and file.suffix.lower() in (*VIDEO_SUFFIXES, ".align"):
                 kind = times if file.suffix.lower() == ".align" else videos
                 if (earlier := kind.setdefault((speakers[-1], file.stem), file)) != file:
                     raise UserError(f"{file} repeats {earlier}. Remove one of them.")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from givekws.corpora.base import Corpus, corpora
 from givekws.corpora.sentences import Sentences
+from givekws.data.clip import SOUND_SUFFIXES
 from givekws.data.datadir import DataDir
-from givekws.data.noise import SOUND_SUFFIXES
 from givekws.data.tables import read_table
 from givekws.errors import UserError, refuse
 from givekws.files import visible_files

@@ -66,6 +66,14 @@ class MispQeks(Corpus):
         return next((place for place in places if place and place.is_dir()), None)
 
 
+def read_pairs(folder: Path) -> DataDir:
+    """One set by itself, such as `test/eval_seen_unlabeled`."""
+    problems: list[str] = []
+    data = _read_set("_".join(folder.resolve().name.split()), folder.resolve(), True, problems)
+    refuse(problems)
+    return data
+
+
 def _read_set(name: str, folder: Path, as_is: bool, problems: list[str]) -> DataDir:
     pairs: dict[str, Files] = defaultdict(dict)
     for file in visible_files(folder):

@@ -9,7 +9,7 @@ import re
 import struct
 import subprocess
 import sys
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -129,8 +129,13 @@ def write_matrices(wspecifier: str, matrices: Matrices, compress: bool = False) 
     files, flags = parse_specifier(wspecifier)
     if "ark" not in files or ("scp" in files and (files["ark"] == "-" or files["ark"].startswith("|"))):
         raise UserError(f"'{wspecifier}': an scp points into an ark file. Write ark,scp:FILE.ark,FILE.scp.")
+    write_files(files, matrices, compress, text="t" in flags)
+
+
+def write_files(files: Mapping[str, str], matrices: Matrices, compress: bool = False, text: bool = False) -> None:
+    """`files` names the "ark", and perhaps an "scp"."""
     with _writing(files["ark"]) as file:
-        index = write_ark(file, matrices, compress, text="t" in flags)
+        index = write_ark(file, matrices, compress, text)
     if "scp" in files:
         ark = Path(files["ark"]).absolute()
         with _writing(files["scp"]) as file:

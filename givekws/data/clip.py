@@ -1,14 +1,18 @@
 """An utterance, and where its sound and picture come from."""
 
+import os
 import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from givekws.errors import UserError
 from givekws.files import stamp
 
 MEDIA = ("audio", "video")
 MAX_SECONDS, MAX_SENTENCE_SECONDS = 30.0, 300.0
+SOUND_SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".sph", ".mp4"}
+VIDEO_SUFFIXES = {".mpg", ".mpeg", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,16 @@ class Clip:
 
 def is_command(source: str) -> bool:
     return source.endswith("|")
+
+
+def file_source(path: str | os.PathLike) -> str:
+    """A file that a user has named, which must not be taken for a command or an address."""
+    source = str(Path(path).expanduser().absolute())
+    if not Path(source).is_file():
+        raise UserError(f"no such file: {path}")
+    if is_command(source):
+        raise UserError(f"{path}: a file's name must not end in '|', which marks a command. Rename it.")
+    return source
 
 
 def source_words(source: str) -> list[str]:

@@ -45,6 +45,12 @@ def has_stream(source: str, kind: str) -> bool:
         return bool(_streams(container, kind))
 
 
+def duration(source: str) -> float:
+    """In seconds, as the file declares it, or 0 if it does not."""
+    with _open(source, None) as (container, _):
+        return (container.duration or 0) / 1e6
+
+
 def upright(frame: Any) -> Callable[[np.ndarray], np.ndarray]:
     """Turns and mirrors a video's pictures as its first frame's display matrix asks."""
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:

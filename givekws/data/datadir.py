@@ -42,32 +42,33 @@ class DataDir:
     lost_trials: list[str] = field(default_factory=list)  # the lines of the trials that named one
 
     @classmethod
-    def read(cls, folder: Path) -> "DataDir":
+    def read(cls, folder: Path, limit: float = MAX_SECONDS) -> "DataDir":
         problems: list[str] = []
-        data = cls.parse(folder, problems)
+        data = cls.parse(folder, problems, limit=limit)
         refuse(problems)
         return data
 
     @classmethod
-    def parse(cls, folder: Path, problems: list[str], lenient: bool = False) -> "DataDir":
+    def parse(cls, folder: Path, problems: list[str], lenient: bool = False, limit: float = MAX_SECONDS) -> "DataDir":
         """Read what can be read, and add the rest to `problems`. Media files must exist, but are not opened.
 
-        If `lenient`, an utterance without its recording is only lost, and one may be as long as a sentence.
+        If `lenient`, an utterance without its recording is only lost, and a segment may be as long as a sentence.
         """
         if not is_data_dir(folder):
             raise UserError(f"{folder} is not a data directory: it has no wav.scp or video.scp")
         missing: dict[str, str] = {}  # recordings, and then utterances, with the problem
         sources = {stream: _read_sources(folder / name, problems, missing) for stream, name in SCP.items()}
         recordings, lost = sources["audio"].keys() | sources["video"].keys(), dict[str, str]()
-        limit = MAX_SENTENCE_SECONDS if lenient else MAX_SECONDS
-        spans = _read_segments(folder / "segments", recordings, limit, problems, lost)
+        longest = MAX_SENTENCE_SECONDS if lenient else limit
+        spans = _read_segments(folder / "segments", recordings, longest, problems, lost)
         texts = _read_keyed(folder / "text", "transcript", spans, problems, lost)
         speakers = _read_keyed(folder / "utt2spk", "speaker", spans, problems, lost)
         _check_speakers(folder, speakers, spans, problems)
         clips = {}
         for name, (recording, start, end) in sorted(spans.items()):
             audio, video = (sources[stream].get(recording) for stream in MEDIA)
-            clips[name] = Clip(name, recording, speakers.get(name, name), audio, video, texts.get(name), start, end)
+            speaker = speakers.get(name, name)
+            clips[name] = Clip(name, recording, speaker, audio, video, texts.get(name), start, end, limit)
         if not clips:
             problems.append(f"{folder} holds no utterances")
         times = []
@@ -187,6 +188,14 @@ class DataDir:
 
 def is_data_dir(folder: Path) -> bool:
     return any((folder / name).is_file() for name in SCP.values())
+
+
+def missing_recordings(folder: Path) -> set[str]:
+    """Those whose sound or video file does not exist."""
+    missing: dict[str, str] = {}
+    for name in SCP.values():
+        _read_sources(folder / name, [], missing)
+    return set(missing)
 
 
 def _read_sources(path: Path, problems: list[str], missing: dict[str, str]) -> dict[str, str | None]:

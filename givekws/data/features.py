@@ -109,6 +109,21 @@ class FeatureTable:
             raise UserError(f"{self.name}: '{list(self._row)[rows[np.argmin(good)]]}' {fault}")
 
 
+class MemoryTable(FeatureTable):
+    """Float32 matrices that are in memory already."""
+
+    def __init__(self, name: str, matrices: Mapping[str, np.ndarray]) -> None:
+        self.name, self.compressed, self._matrices = name, False, list(matrices.values())
+        self.width = self._matrices[0].shape[1]
+        self._row = {key: row for row, key in enumerate(matrices)}
+        self._lengths = np.array([*map(len, self._matrices), 0])
+
+    def fill(self, batch: np.ndarray, scales: np.ndarray, rows: np.ndarray) -> None:
+        for place, row in zip(batch, rows.tolist(), strict=True):
+            if row != ABSENT:
+                place[: self._lengths[row]] = self._matrices[row][: len(place)]
+
+
 def write_dump(folder: Path, final: Path, arks: Mapping[Path, Index]) -> None:
     """Link finished arks into `folder`, which is about to be renamed to `final`, and list their matrices."""
     rows = []

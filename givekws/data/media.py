@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from givekws.data.clip import Clip
-from givekws.data.containers import Timed, convert, timed_frames, upright
+from givekws.data.containers import Timed, convert, duration, timed_frames, upright
 from givekws.errors import UserError
 
 SAMPLE_RATE = 16_000
@@ -89,6 +89,28 @@ def read_media(stream: str, clips: Iterable[Clip]) -> Iterator[np.ndarray]:
     """Each clip's "audio" or "video", in order."""
     for stretch in stretches(stream, clips):
         yield from map(decode_stretch(stream, stretch).cut, stretch)
+
+
+def clip_seconds(clip: Clip) -> float:
+    """By its segment, or as its file declares."""
+    return (clip.end or duration(str(clip.audio or clip.video))) - clip.start
+
+
+def shows_mouth(source: str) -> bool:
+    """Whether a video has the size that the encoders take."""
+    frame = next(timed_frames(source, "video")).frame
+    return (frame.width, frame.height) == (FRAME_SIZE, FRAME_SIZE)
+
+
+def resample(samples: np.ndarray, rate: int) -> np.ndarray:
+    """Mono samples in [-1, 1], brought to 16 kHz."""
+    import av
+
+    if not 1000 <= rate <= 768_000:
+        raise UserError(f"the sample rate is {rate}. Expected one in Hz, such as 44100.")
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples[None], np.float32), format="flt", layout="mono")
+    frame.sample_rate = rate
+    return np.concatenate([np.zeros(0, np.float32), *_mono(frame, [])])
 
 
 def write_audio(path: Path, samples: np.ndarray) -> None:

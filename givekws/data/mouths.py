@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw
-from tqdm import tqdm
 
 from givekws.data.clip import Clip
-from givekws.data.containers import convert, has_stream, pixel_aspect, timed_frames, upright
+from givekws.data.containers import convert, duration, has_stream, pixel_aspect, timed_frames, upright
 from givekws.data.faces import Pose, cut_out, follow
 from givekws.data.media import FRAME_RATE, FRAME_SIZE, Sound, read_media, write_video
 from givekws.errors import UserError
 from givekws.files import replacing
+from givekws.progress import progress
 
 MOUTH = slice(48, 68)
 POSE_FRAMES, MOUTH_FRAMES = 13, 7  # over which the head's size and tilt, and the mouth's place, are averaged
@@ -23,19 +23,23 @@ MAX_SIDE = 8192
 Gaps = list[tuple[float, float]]  # seconds in which no face was seen, for too long to bridge
 
 
-def crop_mouth(source: str, out: Path, with_sound: bool, progress: bool = False) -> Gaps:
+class NoFace(UserError):
+    pass
+
+
+def crop_mouth(source: str, out: Path, with_sound: bool, shown: bool = False) -> Gaps:
     """Write the mouth video. It is grey in the gaps, so that it keeps the recording's clock."""
-    seen = list(
-        follow(
-            tqdm(_pictures(source, "gray"), "landmarks", unit="frame", disable=None if progress else True, leave=False)
-        )
-    )
+    seen: list[tuple[complex, complex] | None] = []  # the head's size and tilt, and the mouth's middle
+    with progress("finding the face", round(duration(source) * FRAME_RATE), "frame", shown) as bar:
+        for face in follow(_pictures(source, "gray")):
+            seen.append(None if face is None else (Pose.of(face).a, face[MOUTH].mean()))
+            bar.update()
     known = np.flatnonzero([face is not None for face in seen])
     if not known.size:
-        raise UserError(f"no face was found in {source}. A video of the mouth alone must be {FRAME_SIZE}x{FRAME_SIZE}.")
+        raise NoFace(f"no face was found in {source}. A video of the mouth alone must be {FRAME_SIZE}x{FRAME_SIZE}.")
     faces, frames = [face for face in seen if face is not None], np.arange(len(seen))
-    steps = _smoothed(np.interp(frames, known, [Pose.of(face).a for face in faces]), POSE_FRAMES)
-    centres = _smoothed(np.interp(frames, known, [face[MOUTH].mean() for face in faces]), MOUTH_FRAMES)
+    steps = _smoothed(np.interp(frames, known, [step for step, _ in faces]), POSE_FRAMES)
+    centres = _smoothed(np.interp(frames, known, [centre for _, centre in faces]), MOUTH_FRAMES)
     gaps = [(a + 1, b) for a, b in itertools.pairwise([-1, *known.tolist(), len(seen)]) if b - a - 1 > BRIDGED]
     blank, grey = {frame for gap in gaps for frame in range(*gap)}, np.full((FRAME_SIZE, FRAME_SIZE, 3), 128, np.uint8)
     mouths = (

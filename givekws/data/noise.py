@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from givekws.data.clip import Clip
+from givekws.data.clip import SOUND_SUFFIXES, Clip
 from givekws.data.media import SAMPLE_RATE, Sound, read_media, write_audio
 from givekws.errors import UserError, unknown
 from givekws.files import digest, file_digest, stamp, visible_files
 
-SOUND_SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".sph", ".mp4"}
 BABBLE_WEIGHT = 0.7
 
 

@@ -1,1 +1,1 @@
-"""Scores for trials, from features or from media."""
+"""Scores for trials, search in long recordings, calibration, and the `Spotter`."""

@@ -27,12 +27,15 @@ CLIPS_HELD = 30_000  # embeddings in memory at a time: up to 0.7 GB for keywords
 @dataclass(frozen=True)
 class Scored:
     logits: np.ndarray  # one for each trial
+    by_head: np.ndarray  # (trials, heads), with NaN for a head that lacks one of its streams
     heads: dict[str, int]  # how many trials each head scored
     cut: int  # how many trials have a clip that `network.pad_to` cut short
+    sentences: int = 0  # how many queries were scored by their best spans
 
     def summary(self) -> str:
-        heads = ", ".join(f"{count:,} trials by the head {head}" for head, count in self.heads.items())
-        return heads + f" ({self.cut:,} with a clip that this model cuts short)" * bool(self.cut)
+        parts = [f"{count:,} trials by the head {head}" for head, count in self.heads.items()]
+        parts += [f"{self.sentences:,} long queries by their best spans"] * bool(self.sentences)
+        return ", ".join(parts) + f" ({self.cut:,} with a clip that this model cuts short)" * bool(self.cut)
 
 
 class _Clips:
@@ -110,9 +113,10 @@ def score_trials(network: Network, trials: Trials, enroll: Tables, query: Tables
             {stream: left.frames(stream, pairs[batch, 0]) for stream in enroll_streams},
             {stream: right.frames(stream, pairs[batch, 1]) for stream in query_streams},
         )
-        return scores[:, network.heads.names.index(head)]
+        return scores
 
-    logits = np.empty(len(pairs), np.float32)
+    names = network.heads.names
+    logits = np.empty((len(pairs), len(names)), np.float32)
     network.to(runtime.device).eval()
     for block in _blocks(np.arange(len(pairs)), pairs):
         left.embed(np.unique(pairs[block, 0]), runtime)
@@ -127,9 +131,15 @@ def score_trials(network: Network, trials: Trials, enroll: Tables, query: Tables
         )
     if not np.isfinite(logits).all():
         raise UserError("the model gives scores that are not finite. Its training may have diverged.")
-    pair_of_trial = pair_of_trial.ravel()
+    chosen, pair_of_trial = np.empty(len(pairs), np.float32), pair_of_trial.ravel()
+    for head in np.unique(heads).tolist():
+        rows = np.flatnonzero(heads == head)
+        chosen[rows] = logits[rows, names.index(head)]
+        beyond = np.array([not set(head_branches(name)) <= set(head_branches(head)) for name in names])
+        logits[np.ix_(rows, beyond)] = np.nan
+    counts = dict(Counter(heads[pair_of_trial].tolist()).most_common())
     cut = int((left.cut[left.of_trial] | right.cut[right.of_trial]).sum())
-    return Scored(logits[pair_of_trial], dict(Counter(heads[pair_of_trial].tolist()).most_common()), cut)
+    return Scored(chosen[pair_of_trial], logits[pair_of_trial], counts, cut)
 
 
 def _batches(enroll_sizes: np.ndarray, query_sizes: np.ndarray, factor: int) -> Iterator[np.ndarray]:

@@ -17,6 +17,7 @@ from givekws.runtime import Runtime
 
 BATCH = {"text": 4000, "audio": 20 * SAMPLE_RATE, "video": 10 * FRAME_RATE}  # padded tokens, samples or frames
 BATCHES_SORTED_TOGETHER = 32
+CHARACTERS_A_SECOND = 30  # twice what fast speech holds, which limits a text as its clip is limited
 
 
 def extract(
@@ -46,12 +47,21 @@ def encode(encoder: Encoder, stream: str, inputs: Iterable[Tensor], runtime: Run
         yield from (outputs[place].numpy() for place in np.argsort(np.concatenate(batches)))
 
 
+def as_input(encoder: Encoder, media: np.ndarray, noisy: bool) -> Tensor:
+    """Samples or pictures as an encoder takes them. `noisy` says whether noise was added."""
+    tensor = torch.from_numpy(np.require(media, requirements=["C", "W"]))
+    return tensor[:, None] * (1.0 if noisy else encoder.clean_gain) if media.ndim == 1 else tensor
+
+
 def check_texts(encoder: TextEncoder, clips: Sequence[Clip]) -> None:
     """Refuse, by utterance, the transcripts that the encoder cannot pronounce."""
     problems = []
-    for text, name in {clip.text: clip.id for clip in reversed(clips) if clip.text is not None}.items():
+    for text, clip in {clip.text: clip for clip in reversed(clips) if clip.text is not None}.items():
+        name, most = clip.id, round(clip.limit * CHARACTERS_A_SECOND)
         try:
-            if not encoder.words(text):
+            if len(text) > most:
+                problems.append(f"'{name}': the text has {len(text):,} characters, and the limit is {most:,}")
+            elif not encoder.words(text):
                 problems.append(f"'{name}': the transcript '{text}' has nothing to pronounce")
         except UserError as error:
             problems.append(f"'{name}': {error}")
@@ -64,10 +74,7 @@ def _inputs(encoder: Encoder, stream: str, clips: Sequence[Clip], change: Change
         yield from (torch.tensor(encoder.tokenize(clip.text or ""))[:, None] for clip in clips)
         return
     for clip, media in zip(clips, read_media(stream, clips), strict=True):
-        changed = torch.from_numpy(change.apply(clip, media))
-        if stream == "audio":
-            changed = changed[:, None] * (1.0 if np.isfinite(change.snr(clip.id)) else encoder.clean_gain)
-        yield changed
+        yield as_input(encoder, change.apply(clip, media), noisy=bool(np.isfinite(change.snr(clip.id))))
 
 
 def _windows(inputs: Iterable[Tensor], size: int) -> Iterator[list[Tensor]]:

@@ -3,7 +3,6 @@
 import functools
 import io
 import re
-import unicodedata
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 
 from givekws.data.alignments import plain_phone
 from givekws.data.tables import read_rows
+from givekws.data.words import plain_words
 from givekws.encoders.base import TextEncoder, TrainingSet, text_encoders
 from givekws.errors import UserError
 from givekws.frames import Frames
@@ -34,14 +34,6 @@ def known_units(encoder: TextEncoder) -> Callable[[str | None], tuple[str, ...]]
         return ()
 
     return units
-
-
-def plain_words(text: str) -> list[str]:
-    """Without case and punctuation, but for an apostrophe within a word."""
-    folded = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
-    kinds = ((char, unicodedata.category(char)) for char in folded)
-    spaced = "".join(" " if kind[0] == "P" and char != "'" else char for char, kind in kinds if kind != "Cf")
-    return list(filter(None, (word.strip("'") for word in spaced.split())))
 
 
 class _Numbered(TextEncoder):

@@ -16,12 +16,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from tqdm import tqdm
-
 from givekws.errors import UserError
 from givekws.files import read_text
 from givekws.jobs.launch import cores
 from givekws.jobs.worker import Brief, Task, write_tasks
+from givekws.progress import progress
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -32,9 +31,9 @@ LOCAL_JOBS, SCHEDULED_JOBS = 16, 8  # the most by default, and the default
 LAG = 70  # seconds for which a shared file system may hide a new file
 
 
-def shards(items: Sequence[T]) -> list[Sequence[T]]:
+def shards(items: Sequence[T], size: int = SHARD) -> list[Sequence[T]]:
     """Pieces of work. They do not depend on the number of jobs, so neither do the results."""
-    count = min(-(-len(items) // SHARD), MAX_SHARDS)
+    count = min(-(-len(items) // size), MAX_SHARDS)
     return [items[number * len(items) // count : (number + 1) * len(items) // count] for number in range(count)]
 
 
@@ -94,16 +93,21 @@ class Jobs:
             if count > self.launcher.ours:
                 launch = stack.enter_context(self._launch(name, [pending[n::count] for n in range(count)]))
                 finish = launch.wait_for
-            for task in tqdm(tasks, name, disable=None if len(pending) > 1 else True, leave=False):
+            bar = stack.enter_context(progress(name, len(tasks), "shard", shown=len(pending) > 1))
+            for task in tasks:
                 if not task.result.exists():
                     finish(task)
+                bar.update()
                 yield json.loads(read_text(task.result))
 
-    def map(self, name: str, function: Callable[[Any], Any], items: Sequence[Any], keep: Path | None) -> Iterator[Any]:
+    def map(
+        self, name: str, function: Callable[[Any], Any], items: Sequence[Any], keep: Path | None, size: int = SHARD
+    ) -> Iterator[Any]:
         """Each item's result, as plain data. With `keep`, finished shards stay there for a later call."""
         with self.scratch() as scratch:
             folder = keep or scratch
-            tasks = [Task(_each, (function, s), folder / f"{name}.{n}.json") for n, s in enumerate(shards(items))]
+            parts = enumerate(shards(items, size))
+            tasks = [Task(_each, (function, part), folder / f"{name}.{number}.json") for number, part in parts]
             for results in self.run(name, tasks):
                 yield from results
 

@@ -16,6 +16,7 @@ from givekws.model.network import Network
 from givekws.weights import load_weights, save_weights
 
 FORMAT = 1
+LONGEST_QUERY, UNITS_A_SECOND = 2.5, 13  # the most seconds for any model, and the pace of ordinary speech
 ARCHITECTURE = ("fusion", "fusion_conf", "matcher", "matcher_conf", "network")
 SETTINGS, WEIGHTS = "model.yaml", "network.safetensors"
 
@@ -35,11 +36,22 @@ class ModelFolder:
         if settings.get("format") != FORMAT:
             found = settings.get("format")
             raise UserError(f"{path} has the format {found}, and this givekws reads {FORMAT}. Upgrade givekws.")
+        if not all(isinstance(settings.get(key), dict) for key in ("config", "training")):
+            raise UserError(f"{path / SETTINGS} is damaged: it lacks 'config' or 'training'")
         return cls(path, parse_config(settings["config"], path / SETTINGS), settings["training"])
 
     @property
     def encoders(self) -> dict[str, Path]:
         return {stream: self.path / "encoders" / stream for stream in self.config.streams}
+
+    @property
+    def longest_query(self) -> float:
+        """Seconds beyond which a query is a sentence, and no longer like the clips that the model has learnt from."""
+        return min(1.25 * self.training.get("longest_clip", LONGEST_QUERY), LONGEST_QUERY)
+
+    @property
+    def units_a_second(self) -> float:
+        return self.training.get("units_a_second", UNITS_A_SECOND)
 
     @functools.cached_property
     def weights_digest(self) -> str:

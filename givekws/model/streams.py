@@ -54,6 +54,11 @@ class Streams:
         return Streams({**self.frames, **frames}, self.present)
 
 
+def read_matrix(table: FeatureTable, key: str) -> np.ndarray | None:
+    streams = Streams.gather({"": [(table, table.rows([key]))]}, torch.device("cpu"), {})
+    return streams[""].unpad()[0].numpy() if "" in streams else None
+
+
 def _read(parts: Sequence[Selection], time: int, device: torch.device) -> Tensor:
     """(batch, time, width). Compressed values travel as they are stored, and are expanded on the device."""
     (first, rows), width = parts[0], max(table.width for table, _ in parts)

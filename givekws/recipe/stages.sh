@@ -6,7 +6,7 @@ set -euo pipefail
 stage=1
 stop_stage=6
 options=()
-steps=$(dirname "$0")/steps
+recipe=$(dirname "$0")
 
 while [ $# -gt 0 ]; do
     case $1 in
@@ -29,25 +29,25 @@ runs() {
 }
 
 if runs 1 "data directories"; then
-    "$steps/prepare_data.sh" "${options[@]}"
+    "$recipe/steps/prepare_data.sh" "${options[@]}"
 fi
 
 if runs 2 "alignment"; then
-    "$steps/align.sh" "${options[@]}"
+    "$recipe/steps/align.sh" "${options[@]}"
 fi
 
 if runs 3 "features"; then
-    "$steps/make_feats.sh" "${options[@]}"
+    "$recipe/steps/make_feats.sh" "${options[@]}"
 fi
 
 if runs 4 "training"; then
-    "$steps/train.sh" "${options[@]}"
+    "$recipe/steps/train.sh" "${options[@]}"
 fi
 
 if runs 5 "decoding"; then
-    "$steps/decode.sh" "${options[@]}"
+    "$recipe/steps/decode.sh" "${options[@]}"
 fi
 
 if runs 6 "scoring"; then
-    "$steps/score.sh" "${options[@]}"
+    "$recipe/local/score.sh" "${options[@]}"
 fi

@@ -1,1 +1,1 @@
-"""Metrics, resampling and significance, in numpy alone."""
+"""Metrics, calibration, resampling and significance, in numpy alone."""

@@ -6,9 +6,10 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from givekws.aligners import Aligned, aligners
+from givekws.config import merge_layers, parse_overrides
 from givekws.data.alignments import as_intervals, write_ctm
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
@@ -19,10 +20,12 @@ from givekws.files import read_text, write_lines
 from givekws.jobs.launch import cores
 from givekws.jobs.run import Jobs, shards
 from givekws.jobs.worker import Task
+from givekws.model.folder import ModelFolder
 from givekws.registry import Choice
 from givekws.stages.dump import Dump
 from givekws.stages.encoders import make_encoder
 from givekws.stages.experiment import Experiment
+from givekws.stages.extraction import open_encoder
 from givekws.stages.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -70,6 +73,16 @@ def align_into(dump: Dump, data: DataDir, text_encoder: Path, aligner: Choice, j
     aligned = align(data, load_text_encoder(text_encoder), aligner, jobs, dump.pieces)
     with dump.write() as folder:
         write_aligned(folder, aligned)
+
+
+def align_alone(data: DataDir, model: ModelFolder | None, overrides: Sequence[str], jobs: Jobs) -> Aligned:
+    """With a model's aligner and text encoder or the default ones, unless the overrides name others."""
+    layer = parse_overrides(overrides)
+    config = merge_layers([("the model", model.config.model_dump() if model else {}), ("--set", layer)])
+    theirs = model and not any(key.startswith("text_encoder") for key in layer)
+    encoder = open_encoder("text", model.encoders["text"] if model and theirs else config.choice("text_encoder"))
+    with jobs.scratch() as pieces:
+        return align(data, cast(TextEncoder, encoder), config.choice("aligner"), jobs, pieces)
 
 
 def align(data: DataDir, encoder: TextEncoder, choice: Choice, jobs: Jobs, pieces: Path) -> Aligned:

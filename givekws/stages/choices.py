@@ -2,6 +2,7 @@
 
 from givekws.aligners import aligners
 from givekws.config import ENCODER_KEYS, Config
+from givekws.corpora import corpora
 from givekws.encoders import ENCODERS
 from givekws.errors import UserError
 from givekws.fusion import fusions
@@ -16,6 +17,7 @@ REGISTRIES: dict[str, Registry] = {
     "fusion": fusions,
     "matcher": matchers,
 }
+KINDS: dict[str, Registry] = {"corpus": corpora, **REGISTRIES, "objective": objectives}
 
 
 def complete(config: Config) -> Config:

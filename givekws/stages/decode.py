@@ -6,8 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from givekws.data.changes import Condition
+from givekws.data.datadir import DataDir
 from givekws.data.features import FeatureTable
 from givekws.data.trials import Trials, write_scores
+from givekws.decoding.judge import Judge
+from givekws.decoding.media import Sentence, with_sentences
 from givekws.decoding.trials import Scored, Tables, score_trials
 from givekws.errors import UserError
 from givekws.files import digest, read_yaml, write_yaml
@@ -29,15 +35,26 @@ class Decoding:
     trials: Trials
     enroll: dict[str, Path]
     query: dict[str, Path]
-    zeroed: bool  # the query's video
+    condition: Condition
+    data: Path
 
     def tables(self) -> tuple[Tables, Tables]:
         opened = functools.cache(FeatureTable.from_dump)
         enroll, query = ({stream: opened(side[stream]) for stream in side} for side in (self.enroll, self.query))
-        return enroll, query | {"video": query["video"].zeroed()} if self.zeroed else query
+        return enroll, query | {"video": query["video"].zeroed()} if self.condition.video == "zeroed" else query
 
     def score(self, network: Network, runtime: Runtime) -> Scored:
         return score_trials(network, self.trials, *self.tables(), runtime)
+
+    def score_with_sentences(self, judge: Judge, runtime: Runtime) -> Scored:
+        """A query that is too long to be a clip is scored again, from its media."""
+        (enroll, query), names = self.tables(), sorted(set(self.trials.query))
+        scored = score_trials(judge.network, self.trials, enroll, query, runtime)
+        seconds = np.max([t.lengths(t.rows(names)) / judge.network.rates[s] for s, t in query.items()], 0)
+        if not (long := {names[row] for row in np.flatnonzero(seconds > judge.model.longest_query)}):
+            return scored
+        sentences = Sentence.among(judge, self.trials, long, DataDir.read(self.data), enroll)
+        return with_sentences(scored, sentences, (each.logits(judge, self.condition, runtime) for each in sentences))
 
 
 class OpenSet:
@@ -47,12 +64,13 @@ class OpenSet:
         trials = plan.work.sets[name].trials
         assert trials is not None
         self.trials, self.inputs, self._pairs = trials, plan.inputs(name), digest(trials.enroll, trials.query)
+        self._folder = plan.work.path / "data" / name
         self.defaults = [name for name, inputs in self.inputs.items() if not inputs.condition.further]
 
     def decoding(self, condition: str) -> Decoding:
         inputs = self.inputs[condition]
         enroll, query = ({s: f.dump.require() for s, f in side.items()} for side in (inputs.enroll, inputs.query))
-        return Decoding(self.trials, enroll, query, inputs.condition.video == "zeroed")
+        return Decoding(self.trials, enroll, query, inputs.condition, self._folder)
 
     def fingerprint(self, condition: str) -> str:
         inputs = self.inputs[condition]
@@ -110,7 +128,7 @@ class _Work:
     notes: dict[str, Any]
 
     def run(self) -> str:
-        scored = self.decoding.score(ModelFolder.open(self.model).load_network(), self.runtime)
+        scored = self.decoding.score_with_sentences(Judge(ModelFolder.open(self.model)), self.runtime)
         self.scores.with_name(NOTES).unlink(missing_ok=True)
         write_scores(self.scores, self.decoding.trials, scored.logits)
         write_yaml(self.scores.with_name(NOTES), self.notes | {"heads": scored.heads})
@@ -118,6 +136,11 @@ class _Work:
 
 
 def run(experiment: Experiment) -> None:
+    with experiment.in_turn():
+        _decode(experiment)
+
+
+def _decode(experiment: Experiment) -> None:
     decodes, jobs = Decodes(experiment), experiment.hardware.jobs(networks=True, decoding=True)
     missing = {name: [c for c in data.inputs if decodes.notes(name, c) is None] for name, data in decodes.sets.items()}
     work = {

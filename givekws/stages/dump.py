@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,13 +49,7 @@ class Dump:
             yield False
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path.with_name(f".{self.path.name}.lock"))
-        try:
-            held = lock.acquire(blocking=False)
-        except Timeout:
-            log.info(f"waiting for another run, which is making {self.path.name}")
-            held = lock.acquire()
-        with held:
+        with in_turn(self.path.with_name(f".{self.path.name}.lock"), f"making {self.path.name}"):
             yield not self.done
 
     @contextmanager
@@ -63,3 +57,12 @@ class Dump:
         with replacing_folder(self.path) as folder:
             yield folder
         shutil.rmtree(self.pieces, ignore_errors=True)
+
+
+def in_turn(lock: Path, doing: str) -> AbstractContextManager[object]:
+    """Take the lock, and say so if that means waiting."""
+    try:
+        return FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        log.info(f"waiting for another run, which is {doing}")
+        return FileLock(lock).acquire()

@@ -4,6 +4,7 @@ import functools
 import re
 import shlex
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,14 @@ from givekws.errors import UserError
 from givekws.files import digest, read_yaml
 from givekws.model.folder import ARCHITECTURE, ModelFolder
 from givekws.stages.choices import complete
+from givekws.stages.dump import in_turn
 from givekws.stages.hardware import Hardware
 from givekws.stages.options import Options
 from givekws.stages.workdir import MINIATURE, Sources, WorkDir
 
 ENCODER_SETTINGS = {f"{key}{suffix}" for key in ENCODER_KEYS.values() for suffix in ("", "_conf")}
 CORPUS, RECIPE = "$corpus", "$recipe"  # in a plugin's option: their folders
-DOWNLOAD = "download"
+DOWNLOAD, LOCK = "download", ".lock"
 UNTAGGED = ("training.epochs", "training.checkpoint_seconds", "training.cuda_graphs")  # they do not make another system
 
 
@@ -87,6 +89,10 @@ class Experiment:
         path = self.source.path
         name = path.parent.name if path.name == "model" else path.name
         return f"{self.config_file.stem}_from_{name}" if self.trains else f"scores_of_{name}"
+
+    def in_turn(self) -> AbstractContextManager[object]:
+        """Keeps other runs out of the experiment, and waits while one is in it."""
+        return in_turn(self.path / LOCK, f"working in {self.path}") if self.path.is_dir() else nullcontext()
 
     def sets_used(self, sets: Mapping[str, DataDir]) -> dict[str, DataDir]:
         """All of them, but for `train` when a model is only scored."""

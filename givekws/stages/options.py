@@ -4,11 +4,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 
-@dataclass
-class Options:
-    """The arguments of `run.sh`. The first five are the recipe's own, and `stages` comes from the stage script."""
+@dataclass(kw_only=True)
+class Resources:
+    """Where work runs. A launcher is sought in `recipe`."""
 
-    recipe: Path
+    recipe: Path = field(default_factory=Path)
+    plugin: list[Path] = field(default_factory=list)
+    nj: int | None = None
+    cmd: str | None = None
+    num_nodes: int = 1
+    ngpu: int | None = None
+    device: str = "auto"
+    precision: str = "auto"
+
+
+@dataclass(kw_only=True)
+class Options(Resources):
+    """The arguments of `run.sh`. The first four are the recipe's own, and `stages` comes from the stage script."""
+
     layout: str
     default_config: str
     miniature_config: str | None = None
@@ -25,13 +38,6 @@ class Options:
     probe: bool = False
     list_in: Path | None = None
     set: list[str] = field(default_factory=list)
-    plugin: list[Path] = field(default_factory=list)
     tag: str | None = None
     overwrite: bool = False
     max_lost: float = 5.0
-    nj: int | None = None
-    cmd: str | None = None
-    num_nodes: int = 1
-    ngpu: int | None = None
-    device: str = "auto"
-    precision: str = "auto"

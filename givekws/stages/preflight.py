@@ -15,13 +15,13 @@ from givekws.encoders import ENCODERS
 from givekws.encoders.folder import describe_encoder, require_weights
 from givekws.errors import UserError
 from givekws.files import read_text
+from givekws.model.folder import UNITS_A_SECOND
 from givekws.model.network import Network
 from givekws.stages.encoders import make_encoder
 from givekws.stages.experiment import Experiment
 from givekws.stages.plan import ENCODER_MARK, Plan
 from givekws.training.transfer import freeze
 
-UNITS_A_SECOND = 13  # in ordinary speech
 SAMPLED_CLIPS = 20
 
 

@@ -26,7 +26,7 @@ ORIGIN = ".origin"  # in each data directory that this stage wrote: its name, an
 
 
 def run(experiment: Experiment) -> None:
-    reader = corpora.build(Choice(experiment.options.layout, {}))
+    reader = corpora.build(Choice("misp_qeks" if experiment.miniature else experiment.options.layout, {}))
     corpus = _corpus(experiment, reader)
     sets = reader.read(corpus)
     if experiment.trains and "train" not in sets:

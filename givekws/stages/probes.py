@@ -1,25 +1,30 @@
-"""A system's encoders probed on the held-out sets, whose phones no encoder has learnt from."""
+"""Encoders probed: a system's on the held-out sets, whose phones it has not learnt from, or one on any data."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from givekws.aligners import aligners
-from givekws.analysis.probe import probe, sample
-from givekws.data.alignments import read_alignment
+from givekws.analysis.probe import Probed, probe, sample
+from givekws.data.alignments import by_utterance, read_alignment
 from givekws.data.clip import MEDIA
 from givekws.data.datadir import DataDir
+from givekws.encoders.extract import extract
 from givekws.encoders.folder import describe_encoder, load_text_encoder
 from givekws.encoders.units import known_units
 from givekws.errors import UserError
 from givekws.files import read_text, write_lines
-from givekws.model.streams import Streams
-from givekws.stages.align import align_into
+from givekws.model.folder import ModelFolder
+from givekws.model.streams import read_matrix
+from givekws.registry import Choice
+from givekws.stages.align import align_alone, align_into
 from givekws.stages.dump import Dump
+from givekws.stages.extraction import open_encoder
+from givekws.stages.hardware import Hardware
 from givekws.stages.plan import Plan, identity
 
 
@@ -45,9 +50,8 @@ def probe_encoders(plan: Plan, sets: list[str]) -> dict[str, dict[str, Any]]:
 
         def matrices() -> Iterator[tuple[str, np.ndarray]]:
             for key, (name, clip) in zip(keys, chosen, strict=True):
-                if key in phones and clip.has(stream):
-                    alone = {stream: [(tables[name], tables[name].rows([clip.id]))]}
-                    yield key, Streams.gather(alone, torch.device("cpu"), {})[stream].unpad()[0].numpy()
+                if key in phones and (matrix := read_matrix(tables[name], clip.id)) is not None:
+                    yield key, matrix
 
         return probe(matrices(), phones, rate)
 
@@ -62,3 +66,25 @@ def probe_encoders(plan: Plan, sets: list[str]) -> dict[str, dict[str, Any]]:
         probed = json.loads(read_text(dump.path / "probe.json"))
         found[stream] = {"encoder": facts["name"], "fingerprint": facts["fingerprint"], **probed}
     return found
+
+
+def probe_data(
+    stream: str,
+    source: Path | Choice,
+    model: ModelFolder | None,
+    data: DataDir,
+    ctm: Path | None,
+    batches: int,
+    hardware: Hardware,
+) -> Probed:
+    """One encoder on a data directory, with the phone times in `ctm`, the data's own, or else aligned ones."""
+    encoder = open_encoder(stream, source)
+    phones = by_utterance(read_alignment(ctm), data.clips.values()) if ctm else data.phones
+    timed = bool(ctm or phones)
+    usable = [clip for clip in data.having(stream) if (clip.id in phones if timed else clip.text and clip.audio)]
+    if not (clips := sample(usable, batches)):
+        raise UserError(f"no clip has {stream} and phone times, or sound and text to align")
+    if not timed:
+        phones = align_alone(data.subset(clip.id for clip in clips), model, [], hardware.jobs()).phones
+    clips = [clip for clip in clips if clip.id in phones]
+    return probe(extract(encoder, stream, clips, hardware.runtime), {c.id: phones[c.id] for c in clips}, encoder.rate)

@@ -26,19 +26,19 @@ def read_runs(folders: Sequence[Path], sets: Sequence[str]) -> tuple[list[Run], 
                 if count > 1
                 else f"{path} has no decode/. Expected an exp/<tag> after stage 5."
             )
-    decoded = list(dict.fromkeys(name for path in paths for name in _sets(path)))
+    decoded = list(dict.fromkeys(name for path in paths for name in sets_of(path)))
     for name in set(sets) - set(decoded):
         raise UserError(f"--sets: {unknown('set', name, decoded)}")
-    trials = {name: _shared_trials(paths, name) for name in sets or [n for n in decoded if not _validates(n)]}
+    trials = {name: shared_trials(paths, name) for name in sets or [n for n in decoded if not _validates(n)]}
     if not sets:
         trials = {name: listed for name, listed in trials.items() if listed.labels}
-        trials = trials or {name: _shared_trials(paths, name) for name in decoded if _validates(name)}
+        trials = trials or {name: shared_trials(paths, name) for name in decoded if _validates(name)}
     if not trials:
         raise UserError(f"{paths[0]} has no scores for a labelled set")
     for name, listed in trials.items():
         if len(set(listed.labels or ())) < 2:
-            raise UserError(f"the set '{name}' needs both targets and nontargets: see {_trials_file(paths[0], name)}")
-        _check_conditions(paths, name)
+            raise UserError(f"the set '{name}' needs both targets and nontargets: see {trials_file(paths[0], name)}")
+        default_conditions(paths, name)
     repeated = len({path.name for path in paths}) < len(paths)
     return [_read(path, f"{path.parents[1].name}/" * repeated + path.name, trials) for path in paths], trials
 
@@ -59,11 +59,11 @@ def _listed(folder: Path, order: Sequence[str]) -> list[str]:
     return list(order) or sorted(path.name for path in folder.glob("[!.]*") if path.is_dir())
 
 
-def _sets(path: Path) -> list[str]:
+def sets_of(path: Path) -> list[str]:
     return _listed(path / "decode", list(_json(path / RESULTS)))
 
 
-def _conditions(path: Path, name: str) -> list[str]:
+def conditions_of(path: Path, name: str) -> list[str]:
     named = [condition for condition in _json(path / RESULTS).get(name, ()) if condition.split("+")[-1] != "avg"]
     return _listed(path / "decode" / name, named)
 
@@ -72,15 +72,15 @@ def _notes(path: Path, name: str, condition: str) -> dict[str, Any]:
     return read_yaml(file) if (file := path / "decode" / name / condition / NOTES).exists() else {}
 
 
-def _trials_file(path: Path, name: str) -> Path:
+def trials_file(path: Path, name: str) -> Path:
     return path.parents[1] / "data" / name / "trials"
 
 
-def _shared_trials(paths: Sequence[Path], name: str) -> Trials:
+def shared_trials(paths: Sequence[Path], name: str) -> Trials:
     for path in paths:
         if not (path / "decode" / name).is_dir():
             raise UserError(f"{path} has no scores for the set '{name}'. Decode it, or choose sets with --sets.")
-    first, *others = dict.fromkeys(_trials_file(path, name) for path in paths)
+    first, *others = dict.fromkeys(trials_file(path, name) for path in paths)
     trials = Trials.read(first)
     for other in others:
         if sorted(Trials.read(other).lines()) != sorted(trials.lines()):
@@ -88,8 +88,9 @@ def _shared_trials(paths: Sequence[Path], name: str) -> Trials:
     return trials
 
 
-def _check_conditions(paths: Sequence[Path], name: str) -> None:
-    defaults = [sorted(filter(is_default, _conditions(path, name))) for path in paths]
+def default_conditions(paths: Sequence[Path], name: str) -> list[str]:
+    """Refuses systems that were not scored in the same ones."""
+    defaults = [sorted(filter(is_default, conditions_of(path, name))) for path in paths]
     first: dict[tuple[str, str], tuple[Path, str]] = {}
     for path, own in zip(paths, defaults, strict=True):
         if all(snr_of(condition) is not None for condition in own):
@@ -97,7 +98,7 @@ def _check_conditions(paths: Sequence[Path], name: str) -> None:
         if own != defaults[0]:
             listed = f"{paths[0]} has {', '.join(defaults[0])}, and {path} has {', '.join(own)}"
             raise UserError(f"the systems were scored in different noise conditions on '{name}': {listed}")
-        for condition in _conditions(path, name):
+        for condition in conditions_of(path, name):
             notes = _notes(path, name, condition)
             for part, what in {"sound": "noise", "picture": "faults in the video"}.items():
                 if (
@@ -105,13 +106,14 @@ def _check_conditions(paths: Sequence[Path], name: str) -> None:
                     and (seen := first.setdefault((condition, part), (path, notes[part])))[1] != notes[part]
                 ):
                     raise UserError(f"{seen[0]} and {path} were scored with different {what} in {name}/{condition}")
+    return defaults[0]
 
 
 def _read(path: Path, title: str, trials: dict[str, Trials]) -> Run:
     facts, scores, video = _json(path / FACTS), {}, {}
     weights = file_digest(file) if (file := path / "model/network.safetensors").exists() else facts.get("weights")
     for name, listed in trials.items():
-        conditions = _conditions(path, name)
+        conditions = conditions_of(path, name)
         scores[name] = {c: read_scores(path / "decode" / name / c / "scores", listed) for c in conditions}
         for condition in conditions:
             notes = _notes(path, name, condition)

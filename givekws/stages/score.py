@@ -23,6 +23,11 @@ log = logging.getLogger(__name__)
 
 
 def run(experiment: Experiment) -> None:
+    with experiment.in_turn():
+        _score(experiment)
+
+
+def _score(experiment: Experiment) -> None:
     decodes = Decodes(experiment)
     results: Results = {}
     heads, facts = {}, _facts(experiment, decodes)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from givekws.data import faces, mouths
-from givekws.data.content import Content, Map, merge_equal_clips, read_content, with_textgrids
+from givekws.data.clip import Clip
+from givekws.data.content import merge_equal_clips, read_content, with_textgrids
 from givekws.data.datadir import DataDir
 from givekws.errors import UserError, refuse
 from givekws.files import digest, file_digest
@@ -26,9 +27,11 @@ def screen(experiment: Experiment, name: str, data: DataDir, pieces: Path) -> Da
     run = functools.partial(jobs.map, keep=pieces)
     content = read_content(data, run)
     if content.faces:
-        data = _crop(
-            data, content, experiment.work.path / MOUTHS, jobs, functools.partial(jobs.map, keep=pieces / "mouths")
-        )
+        cropped, faults = crop_videos(data, [data.clips[n] for n in content.faces], experiment.work.path / MOUTHS, jobs)
+        again = read_content(DataDir(cropped), functools.partial(jobs.map, keep=pieces / "mouths"), ["video"])
+        content.hashes["video"] |= again.hashes["video"]
+        content.faults = faults | content.faults | again.faults
+        data = replace(data, clips=data.clips | cropped)
     data = data.without(content.faults)
     try:
         check_losses(experiment, name, data)
@@ -57,27 +60,24 @@ def write_sheet(experiment: Experiment, data: DataDir, folder: Path) -> bool:
     return bool(cropped)
 
 
-def _crop(data: DataDir, content: Content, folder: Path, jobs: Jobs, run: Map) -> DataDir:
-    """Point the clips with a face at their mouth videos, and add those to `content`."""
+def crop_videos(data: DataDir, clips: list[Clip], folder: Path, jobs: Jobs) -> tuple[dict[str, Clip], dict[str, str]]:
+    """These clips pointed at their mouth videos, and why the others have none."""
     faces.landmark_model()  # here, since a cluster's nodes may have no network
-    clips, code = [data.clips[name] for name in content.faces], [file_digest(m.__file__ or "") for m in (faces, mouths)]
+    code = [file_digest(module.__file__ or "") for module in (faces, mouths)]
     names = {source: digest(source, data.stamps[source], code) for clip in clips if (source := clip.video)}
-    files = {source: folder / name[:2] / f"{name}.mp4" for source, name in names.items()}
+    files = {source: folder.absolute() / name[:2] / f"{name}.mp4" for source, name in names.items()}
     log.info(f"cropping the mouth from {len(files):,} videos")
     tasks = [Task(_crop_one, (source, file), file.with_suffix(".json")) for source, file in files.items()]
-    outcomes, cropped = dict(zip(files, list(jobs.run("crop", tasks)), strict=True)), {}
+    outcomes, cropped, faults = dict(zip(files, list(jobs.run("crop", tasks)), strict=True)), {}, {}
     for clip in clips:
         gaps, fault = outcomes[source := str(clip.video)]
         for start, end in (gap for gap in gaps if clip.start < gap[1] and gap[0] < (clip.end or gap[1])):
             fault = f"no face was found in {source} from {start:g} to {end:g} s"
         if fault:
-            content.faults.setdefault(clip.id, fault)
+            faults[clip.id] = fault
         else:
             cropped[clip.id] = replace(clip, video=str(files[source]))
-    again = read_content(DataDir(cropped), run, ["video"])
-    content.hashes["video"] |= again.hashes["video"]
-    content.faults |= again.faults
-    return replace(data, clips=data.clips | cropped)
+    return cropped, faults
 
 
 def _crop_one(work: tuple[str, Path]) -> list[Any]:

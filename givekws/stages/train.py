@@ -1,4 +1,4 @@
-"""Stage 4: from arks to a model folder."""
+"""Stage 4: from arks to a calibrated model folder."""
 
 import functools
 import logging
@@ -14,19 +14,23 @@ from filelock import FileLock, Timeout
 
 from givekws.config import flatten
 from givekws.data.alignments import read_alignment
+from givekws.data.datadir import DataDir
 from givekws.data.features import FeatureTable
+from givekws.decoding.calibrate import calibrate
+from givekws.decoding.judge import Judge
 from givekws.encoders.folder import load_text_encoder
 from givekws.errors import UserError
 from givekws.files import digest, read_yaml, write_yaml
 from givekws.jobs.run import LOCAL
+from givekws.model.calibration import CALIBRATION
 from givekws.model.folder import ModelFolder, build_network, is_model, save_model
 from givekws.model.network import Network
 from givekws.objectives import objectives
 from givekws.runtime import Runtime
 from givekws.scoring.metrics import evaluate
 from givekws.stages.choices import REGISTRIES
-from givekws.stages.decode import OpenSet
-from givekws.stages.experiment import UNTAGGED, Experiment
+from givekws.stages.decode import Decoding, OpenSet
+from givekws.stages.experiment import LOCK, UNTAGGED, Experiment
 from givekws.stages.options import Options
 from givekws.stages.plan import Plan
 from givekws.training.batches import Batches, Variant
@@ -38,7 +42,7 @@ from givekws.training.units import UnitTable
 log = logging.getLogger(__name__)
 STARTED = "settings.yaml"  # what the checkpoint beside it is being trained with
 CHECKPOINT, CURVES, LOG = "checkpoint.safetensors", "tensorboard", "train.log"
-LOCK, JOB_LOCK = ".lock", ".job.lock"
+JOB_LOCK = ".job.lock"
 
 
 def run(experiment: Experiment) -> None:
@@ -52,17 +56,36 @@ def run(experiment: Experiment) -> None:
         started = read_yaml(path / STARTED) if (path / STARTED).exists() else None
         if not overwrite and _is_trained(experiment, settings, started):
             log.info(f"{path / 'model'} is up to date")
-            return
-        if overwrite or started != settings:
-            shutil.rmtree(path / CURVES, ignore_errors=True)
-            for name in (CHECKPOINT, LOG):
-                (path / name).unlink(missing_ok=True)
-            write_yaml(path / STARTED, settings)
-        jobs, nodes = experiment.hardware.jobs(networks=True), experiment.options.num_nodes
-        if jobs.runs_here(nodes):
-            _train(plan, settings)
         else:
-            jobs.call("train", _train_in_job, (experiment.options, settings), nodes)
+            _start(plan, settings, anew=overwrite or started != settings)
+        if not (path / "model" / CALIBRATION).exists():
+            dev = OpenSet(plan, "dev")
+            work = path / "model", [dev.decoding(name) for name in dev.defaults], experiment.runtime
+            experiment.hardware.jobs(networks=True, gpus=1).call("calibrate", _calibrate, work)
+
+
+def _start(plan: Plan, settings: dict[str, Any], anew: bool) -> None:
+    experiment, path = plan.experiment, plan.experiment.path
+    if anew:
+        shutil.rmtree(path / CURVES, ignore_errors=True)
+        for name in (CHECKPOINT, LOG):
+            (path / name).unlink(missing_ok=True)
+        write_yaml(path / STARTED, settings)
+    jobs, nodes = experiment.hardware.jobs(networks=True), experiment.options.num_nodes
+    if jobs.runs_here(nodes):
+        _train(plan, settings)
+    else:
+        jobs.call("train", _train_in_job, (experiment.options, settings), nodes)
+
+
+def _calibrate(work: tuple[Path, list[Decoding], Runtime]) -> None:
+    path, decodings, runtime = work
+    judge, first = Judge(ModelFolder.open(path)), decodings[0]
+    logits = [each.score_with_sentences(judge, runtime).by_head for each in decodings]
+    changes = [each.condition.query_audio for each in decodings]
+    found = calibrate(judge, DataDir.read(first.data), first.trials, logits, changes, first.tables()[0], runtime)
+    found.write(path)
+    log.info(found.describe())
 
 
 def _is_trained(experiment: Experiment, settings: dict[str, Any], started: dict[str, Any] | None) -> bool:
@@ -128,11 +151,15 @@ def _fit(plan: Plan, settings: dict[str, Any], runtime: Runtime) -> None:
     log.info(f"{size:,} parameters, {batches.pairs_per_epoch:,} pairs an epoch, on {where}")
     trainer = Trainer(config.training, network, loss, batches, runtime, experiment.path / CHECKPOINT)
     progress = trainer.run(validate, experiment.path / CURVES)
+    audio, rows = batches.tables["audio"]
+    seconds = audio.lengths(rows) / network.rates["audio"]
     facts = {
         "command": experiment.command,
         "epochs": progress.epoch,
         "kept_epoch": progress.best_epoch if config.training.keep == "best" else progress.epoch,
         "pairs_per_epoch": batches.pairs_per_epoch,
+        "longest_clip": float(seconds.max()),
+        "units_a_second": float(units.lengths[seconds > 0].sum() / seconds.sum()),
         "precision": precision,
         "synthetic": plan.work.sources.synthetic,
         "settings": settings,
@@ -198,7 +225,7 @@ def _alone_in(path: Path, lock: str) -> Iterator[None]:
     try:
         held = FileLock(path / lock).acquire(blocking=False)
     except Timeout:
-        raise UserError(f"another run is training in {path}. Wait for it, or give another --tag.") from None
+        raise UserError(f"another run is working in {path}. Wait for it, or give another --tag.") from None
     with held:
         yield
 

@@ -2,8 +2,8 @@
 # best.yaml beside GIVE-KWS and the system without video, and then with each of its parts taken out, for one seed.
 #   local/best.sh --corpus DIR [--noise DIR] [--seeds 3]
 recipe=$(dirname "$(readlink -f "$0")")/..
-# shellcheck source=givekws/recipe/steps/study.sh
-. "$recipe/steps/study.sh"
+# shellcheck source=givekws/recipe/utils/study.sh
+. "$recipe/utils/study.sh"
 
 scoring=(--conditions "$recipe/local/faults.yaml")
 system best --train-config best.yaml
@@ -29,4 +29,4 @@ without targets training.{target_share=0.2,hard_share=0.5,epochs=6,halve_every=2
 without temperature objectives.contrastive=0.1 objectives_conf.contrastive.temperature=1
 without adamw training.{optimizer=sgd,lr=0.01,weight_decay=0,batch_size=128}
 
-compare
+compare --contrast best give --contrast best give_adamw

@@ -2,8 +2,8 @@
 # The paper's study on your corpus: two fusions, each on a lip encoder that knows the phones and on one that does not.
 #   local/study.sh --corpus DIR [--noise DIR] [--seeds 3]
 recipe=$(dirname "$(readlink -f "$0")")/..
-# shellcheck source=givekws/recipe/steps/study.sh
-. "$recipe/steps/study.sh"
+# shellcheck source=givekws/recipe/utils/study.sh
+. "$recipe/utils/study.sh"
 
 system text_audio --train-config text_audio.yaml
 system xeq_untrained --train-config xeq.yaml --set visual_encoder_conf.epochs=0

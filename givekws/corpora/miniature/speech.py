@@ -5,11 +5,10 @@ import functools
 from itertools import pairwise
 from typing import Any
 
-import av
 import numpy as np
 
 from givekws.data.alignments import Interval
-from givekws.data.media import SAMPLE_RATE
+from givekws.data.media import SAMPLE_RATE, resample
 from givekws.errors import UserError
 
 SYNCHRONOUS, PHONEME_EVENTS, DONT_EXIT, PHONEME, UTF8, CHARACTER, RATE, PITCH = 2, 0x1, 0x8000, 7, 1, 1, 1, 3
@@ -58,10 +57,7 @@ def speak(
     library.espeak_SetParameter(PITCH, pitch, 0)
     library.espeak_Synth(text.encode(), ctypes.c_size_t(len(text) + 1), 0, CHARACTER, 0, UTF8, None, None)
 
-    frame = av.AudioFrame.from_ndarray(np.concatenate(chunks)[None], format="s16", layout="mono")
-    frame.sample_rate = rate
-    resampler = av.AudioResampler(format="flt", rate=SAMPLE_RATE)
-    samples = np.concatenate([part.to_ndarray()[0] for f in (frame, None) for part in resampler.resample(f)])
+    samples = resample(np.concatenate(chunks) / np.float32(32768), rate)
     spans = pairwise([*marks, (len(samples) / SAMPLE_RATE, "")])
     phones = [
         Interval(start, end, ARPABET[name]) for (start, name), (end, _) in spans if name in ARPABET and end > start

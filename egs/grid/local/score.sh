@@ -1,0 +1,1 @@
+../../../givekws/recipe/local/score.sh

@@ -1,0 +1,222 @@
+"""Commands that put a trained model to use."""
+
+import functools
+import logging
+import math
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from givekws.cli.arguments import (
+    JSON,
+    LAUNCHER,
+    NOISE,
+    RUNTIME,
+    between,
+    change_of,
+    command,
+    flag,
+    hardware_of,
+    jobs,
+    one_of,
+    option,
+    path,
+    several,
+)
+from givekws.errors import UserError, refuse
+
+if TYPE_CHECKING:
+    from givekws.decoding.keyword import Keyword
+    from givekws.decoding.spotter import Spotter
+
+log = logging.getLogger(__name__)
+KEYWORDS = several(
+    path("--keywords", "FILE", "a keyword on each line, '<id><TAB><text>' lines, or NIST's kwlist"),
+    path("--enroll-dir", "DIR", "a data directory of spoken examples"),
+)
+EXAMPLES = several(
+    option("--text", "TEXT", "the keyword; repeated without --example, several keywords", action="append", default=[]),
+    path("--example", "MEDIA", "the keyword spoken, with sound, video or both", action="append", default=[]),
+)
+SEARCH = several(
+    one_of(
+        option("--false-alarms", "N", "for a keyword in an hour of speech (default: 10)", type=float),
+        option("--threshold", "SCORE", "the lowest score, in place of the model's", type=between(0, 1)),
+    ),
+    one_of(flag("--no-video", "search the sound alone"), flag("--no-audio", "search the video alone")),
+    jobs(1),
+    LAUNCHER,
+)
+
+
+@command(
+    path("model"),
+    path("trials"),
+    path("scores", help="a file, or - for standard output"),
+    option("--text", "RSPEC", "the enrolments' text features"),
+    option("--audio", "RSPEC", "audio features of enrolments and queries"),
+    option("--video", "RSPEC", "video features of enrolments and queries"),
+    option("--query-audio", "RSPEC", "the queries' audio features, in place of --audio's"),
+    RUNTIME,
+)
+def compute_scores(args: Namespace) -> None:
+    """Score trials from features. A trial uses the head for the streams that it has."""
+    from givekws.data.features import FeatureTable
+    from givekws.data.trials import Trials, write_scores
+    from givekws.decoding.trials import score_trials
+    from givekws.model.folder import ModelFolder
+    from givekws.runtime import Runtime
+
+    model, trials = ModelFolder.open(args.model), Trials.read(args.trials)
+    if args.video and "video" not in model.encoders:
+        raise UserError(f"{args.model} was trained without video. Leave out --video.")
+    network, runtime = model.load_network(), Runtime.choose(args.device, args.precision)
+    read = functools.cache(functools.partial(FeatureTable.read, keys={*trials.enroll, *trials.query}))
+    enroll = {"text": args.text, "audio": args.audio, "video": args.video}
+    query = {"audio": args.query_audio or args.audio, "video": args.video}
+    tables = ({stream: read(name) for stream, name in side.items() if name} for side in (enroll, query))
+    scored = score_trials(network, trials, next(tables), next(tables), runtime)
+    write_scores(args.scores, trials, scored.logits)
+    log.info(f"scored {scored.summary()}")
+
+
+@command(path("model"), path("data_dir"), path("out_dir"), KEYWORDS, NOISE, jobs(1), LAUNCHER)
+def decode(args: Namespace) -> None:
+    """Score a data directory's trials, or all its utterances against keywords, into OUT_DIR/scores."""
+    from givekws.model.folder import ModelFolder
+    from givekws.stages import steps
+
+    model, data = ModelFolder.open(args.model.absolute()), steps.read_queries(args.data_dir)
+    if args.keywords or args.enroll_dir:
+        enroll, trials = steps.against_keywords(data, args.keywords, args.enroll_dir)
+    elif data.trials:
+        enroll, trials = data, data.trials
+    else:
+        raise UserError(f"{args.data_dir} has no file 'trials'. Give --keywords FILE or --enroll-dir DIR.")
+    change, hardware = change_of(args, model.config.noise), hardware_of(args, args.out_dir / "log")
+    steps.decode(model, enroll, data, trials, change, args.out_dir, hardware)
+
+
+@command(path("model"), path("data_dir", help="with labelled trials"), NOISE, jobs(1), RUNTIME)
+def calibrate(args: Namespace) -> None:
+    """Set a model's thresholds on other data than its recipe's dev set."""
+    import tempfile
+
+    from givekws.model.folder import ModelFolder
+    from givekws.stages import steps
+
+    model, data = ModelFolder.open(args.model.absolute()), steps.read_queries(args.data_dir)
+    with tempfile.TemporaryDirectory() as scratch:
+        found = steps.calibrate_on(model, data, change_of(args, model.config.noise), Path(scratch), hardware_of(args))
+    found.write(model.path)
+    log.info(found.describe())
+
+
+@command(path("model"), path("out", help="a file for --enrolled"), EXAMPLES, option("--name"), RUNTIME)
+def enroll(args: Namespace) -> None:
+    """Enrol a keyword from text, examples or both, and save it."""
+    from givekws.decoding.spotter import Spotter
+
+    spotter = Spotter.load(args.model, device=args.device, precision=args.precision)
+    spotter.enroll(args.text, example=args.example, name=args.name).save(args.out)
+
+
+@command(
+    path("model"),
+    path("media", nargs="+", help="sound, or video of a face or a mouth"),
+    EXAMPLES,
+    KEYWORDS,
+    path("--enrolled", "FILE", "a saved keyword", action="append", default=[]),
+    one_of(JSON, option("--format", choices=["text", "json", "ctm", "kwslist"], default="text")),
+    flag("--all", "also list the rejected spans, as a kwslist always does"),
+    SEARCH,
+)
+def spot(args: Namespace) -> None:
+    """Find where keywords occur. Prints '<keyword> <start> <end> <score> <file>' for each occurrence."""
+    from givekws.data.hits import hit_lines, recording_id
+    from givekws.data.recordings import Recording
+    from givekws.stages.search import Searching, open_spotter
+
+    form, hardware, files = "json" if args.json else args.format, hardware_of(args), list(dict.fromkeys(args.media))
+    if form in ("ctm", "kwslist") and len({recording_id(str(file)) for file in files}) < len(files):
+        raise UserError(f"{form} names a file without its folder and suffix, which leaves two of these alike")
+    if args.all and form == "text":
+        raise UserError(
+            "plain text would not tell the rejected spans from the rest. Give --json or --format with --all."
+        )
+    spotter = open_spotter(args.model, hardware.here)
+    recordings, keywords = (
+        [Recording.of_file(file, _searched(args, spotter)) for file in files],
+        _keywords(args, spotter),
+    )
+    hits = Searching(args.model, keywords, args.false_alarms, args.threshold, hardware.runtime).run(
+        recordings, hardware
+    )
+    listed = [hit for hit in hits if hit.accepted or args.all or form == "kwslist"]
+    for line in hit_lines(
+        form, listed, [keyword.name for keyword in keywords], args.keywords.name if args.keywords else ""
+    ):
+        print(line)
+    log.info(f"found {sum(hit.accepted for hit in hits):,} occurrences")
+
+
+@command(path("model"), path("data_dir"), path("out_dir"), KEYWORDS, SEARCH)
+def search(args: Namespace) -> None:
+    """Search a data directory's recordings, into OUT_DIR/hits.txt, hits.json, hits.ctm and kwslist.xml."""
+    from givekws.data.datadir import DataDir
+    from givekws.stages.search import Searching, enroll_all, open_spotter, recordings_of, write_search
+
+    if not args.keywords and not args.enroll_dir:
+        raise UserError("give --keywords FILE or --enroll-dir DIR")
+    hardware = hardware_of(args, args.out_dir / "log")
+    spotter = open_spotter(args.model, hardware.here)
+    recordings = recordings_of(DataDir.read(args.data_dir, math.inf), _searched(args, spotter))
+    texts = enroll_all(spotter, args.keywords, args.enroll_dir)
+    hits = Searching(args.model, list(texts), args.false_alarms, args.threshold, hardware.runtime).run(
+        recordings, hardware
+    )
+    named, seconds = {keyword.name: text for keyword, text in texts.items()}, sum(each.seconds for each in recordings)
+    write_search(args.out_dir, hits, named, seconds, args.keywords.name if args.keywords else "")
+
+
+@command(
+    path("checkpoint"),
+    path("model", help="a new folder"),
+    path("--lip-checkpoint", "FILE", "the lip weights, needed only to read video"),
+    option(
+        "--clean-scale",
+        "X",
+        "Whisper's input scale for clips without added noise: 32768, as for noisy ones, or 1",
+        type=float,
+        default=32768.0,
+    ),
+)
+def import_xeq(args: Namespace) -> None:
+    """Turn a checkpoint of the official MISP-QEKS code into a model folder."""
+    from givekws.model import official
+
+    official.import_xeq(args.checkpoint, args.model, args.lip_checkpoint, args.clean_scale)
+    log.info(f"wrote {args.model}" + ". Without --lip-checkpoint it cannot read video." * (not args.lip_checkpoint))
+
+
+def _searched(args: Namespace, spotter: "Spotter") -> set[str]:
+    spotter.judge.require(1, ["video"] * args.no_audio + ["audio"] * args.no_video)
+    return spotter.judge.takes(1) - {"video" * args.no_video, "audio" * args.no_audio}
+
+
+def _keywords(args: Namespace, spotter: "Spotter") -> "list[Keyword]":
+    from givekws.decoding.keyword import Keyword
+    from givekws.stages.search import enroll_all
+
+    if args.example and len(args.text) > 1:
+        raise UserError("the examples belong to one keyword, but --text gives several. Use --enroll-dir for that.")
+    keywords = [*enroll_all(spotter, args.keywords, args.enroll_dir), *map(Keyword.load, args.enrolled)]
+    if args.example:
+        keywords.append(spotter.enroll(args.text, example=args.example))
+    else:
+        keywords += [spotter.enroll(text) for text in dict.fromkeys(args.text)]
+    if not keywords:
+        raise UserError("give a keyword with --text, --example, --keywords, --enroll-dir or --enrolled")
+    names = [keyword.name for keyword in keywords]
+    refuse([f"two keywords are named '{name}'" for name in set(names) if names.count(name) > 1])
+    return keywords

@@ -1,0 +1,149 @@
+"""Data directories mended, cut down and joined, as Kaldi's utils/ do. A table that is replaced is kept in `.backup`."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from givekws.data.alignments import write_ctm
+from givekws.data.datadir import SCP, DataDir, is_data_dir, missing_recordings
+from givekws.data.media import clip_seconds
+from givekws.data.tables import read_rows
+from givekws.data.trials import Trials
+from givekws.errors import UserError, refuse
+from givekws.files import write_lines
+
+log = logging.getLogger(__name__)
+KEYED = (*SCP.values(), "segments", "text", "utt2spk")
+LISTS = ("trials", "trial_ids", "phones.ctm", "words.ctm")
+TABLES = (*KEYED, *LISTS, "spk2utt", "as_is", "merged", "lost", "lost_trials")
+
+
+def fix(folder: Path) -> str:
+    """Sort the tables, and drop repeated lines and all that lacks its recording. Paths stay as they are written."""
+    if not is_data_dir(folder):
+        raise UserError(f"{folder} is not a data directory: it has no wav.scp or video.scp")
+    tables = {name: _read_keyed(folder / name) for name in KEYED if (folder / name).exists()}
+    recordings = {key for name in SCP.values() for key in tables.get(name, ())} - missing_recordings(folder)
+    spans = {key: rest.split()[0] for key, rest in tables["segments"].items()} if "segments" in tables else None
+    utterances = recordings if spans is None else {key for key in spans if spans[key] in recordings}
+    if not utterances:
+        raise UserError(f"no utterance of {folder} has its recording, so nothing was changed. Check the paths.")
+    before = len(spans or {key for name in SCP.values() for key in tables.get(name, ())})
+    tables["utt2spk"] = {name: name for name in utterances} | tables.get("utt2spk", {})
+    kept = {
+        name: [
+            f"{key} {table[key]}" for key in sorted(table.keys() & (recordings if name in SCP.values() else utterances))
+        ]
+        for name, table in tables.items()
+    }
+    by_speaker = defaultdict(list)
+    for name in sorted(utterances):
+        by_speaker[tables["utt2spk"][name]].append(name)
+    kept["spk2utt"] = [" ".join([speaker, *by_speaker[speaker]]) for speaker in sorted(by_speaker)]
+    for name, keys in zip(LISTS, (slice(2), slice(1, 3), slice(1), slice(1)), strict=True):
+        known = utterances | recordings if name.endswith(".ctm") else utterances
+        if (folder / name).exists():
+            kept[name] = [" ".join(row) for _, row in read_rows(folder / name) if known.issuperset(row[keys])]
+    changed = {n: lines for n, lines in kept.items() if not _holds(folder / n, "".join(f"{x}\n" for x in lines))}
+    backup = _back_up(folder, list(changed))
+    for name, lines in changed.items():
+        if lines:
+            write_lines(folder / name, lines)
+    return f"kept {len(utterances):,} of {before:,} utterances" + f"; the old tables are in {backup}" * bool(backup)
+
+
+def choose(data: DataDir, how: str, number: int) -> list[str]:
+    """Ids of `number` utterances, spread evenly or chosen as a flag of Kaldi's subset_data_dir.sh says."""
+    names, by_speaker = sorted(data.clips), defaultdict(list)
+    for name in names:
+        by_speaker[data.clips[name].speaker].append(name)
+    if how == "per-spk":
+        return [name for own in by_speaker.values() for name in _spread(own, min(number, len(own)))]
+    if number > len(names):
+        raise UserError(f"cannot take {number:,} of {len(names):,} utterances")
+    if how == "speakers":
+        groups = [list(by_speaker.values())[i] for i in np.random.default_rng(0).permutation(len(by_speaker))]
+        return [
+            name for own in groups[: np.searchsorted(np.cumsum(list(map(len, groups))), number) + 1] for name in own
+        ]
+    if how == "shortest":
+        names.sort(key=lambda name: clip_seconds(data.clips[name]))
+    return (
+        names[-number:] if how == "last" else names[:number] if how in ("first", "shortest") else _spread(names, number)
+    )
+
+
+def subset(data: DataDir, names: Sequence[str]) -> DataDir:
+    """With the trials whose two clips are both in it."""
+    kept = set(names) & data.clips.keys()
+    if not kept:
+        raise UserError("none of the listed utterances or speakers is in the data directory")
+    rows = [row for row, pair in enumerate(data.trials or ()) if kept.issuperset(pair)]
+    return replace(
+        data.subset(kept, data.trials.select(rows) if data.trials and rows else None), lost={}, lost_trials=[]
+    )
+
+
+def combine(parts: Mapping[Path, DataDir]) -> DataDir:
+    """An id may be in several parts only where it stands for the same thing."""
+    whole, recordings, problems = DataDir({}), dict[str, object](), []
+    for folder, data in parts.items():
+        for clip in data.clips.values():
+            if recordings.setdefault(clip.recording, (clip.audio, clip.video)) != (clip.audio, clip.video):
+                problems.append(f"{folder}: the recording '{clip.recording}' is another file in an earlier directory")
+            elif whole.clips.setdefault(clip.id, clip) != clip:
+                problems.append(f"{folder}: the utterance '{clip.id}' differs from the one in an earlier directory")
+        whole.phones.update(data.phones)
+        whole.words.update(data.words)
+    listed = [data.trials for data in parts.values() if data.trials]
+    problems += ["some trials have labels and others lack them"] * (len({t.labels is None for t in listed}) > 1)
+    problems += ["some sets are noisy already (as_is) and others are not"] * (
+        len({d.as_is for d in parts.values()}) > 1
+    )
+    refuse(list(dict.fromkeys(problems)))
+    enroll, query = ([name for trials in listed for name in getattr(trials, side)] for side in ("enroll", "query"))
+    labels, ids = ([x for trials in listed for x in getattr(trials, key) or ()] for key in ("labels", "ids"))
+    trials = Trials(enroll, query, labels or None, ids if len(set(ids)) == len(enroll) else None)
+    refuse([f"the trial '{enroll[row]} {query[row]}' has both labels" for row, _ in trials.contradictions()])
+    return replace(whole, trials=trials if listed else None, as_is=next(iter(parts.values())).as_is)
+
+
+def save(data: DataDir, folder: Path) -> None:
+    """With absolute paths, so that it works wherever it lies."""
+    if backup := _back_up(folder, TABLES):
+        log.info(f"the tables that {folder} held are in {backup}")
+    data.write(folder)
+    if data.words:
+        write_ctm(folder / "words.ctm", data.words)
+
+
+def _spread(names: list[str], number: int) -> list[str]:
+    return [names[place * len(names) // number] for place in range(number)]
+
+
+def _read_keyed(path: Path) -> dict[str, str]:
+    table: dict[str, str] = {}
+    for number, (key, *rest) in (row for row in read_rows(path, maxsplit=1) if len(row[1]) > 1):
+        if table.setdefault(key, rest[0]).split() != rest[0].split():
+            raise UserError(f"{path}:{number}: '{key}' already stands for '{table[key]}'. Delete the wrong line.")
+    return table
+
+
+def _holds(path: Path, text: str) -> bool:
+    return path.exists() and path.read_bytes() == text.encode()
+
+
+def _back_up(folder: Path, names: Sequence[str]) -> Path | None:
+    """Move these tables into a folder that no earlier backup has used."""
+    if not (present := [name for name in names if (folder / name).exists()]):
+        return None
+    backup = next(path for n in count() if not (path := folder / f".backup{f'.{n}' * bool(n)}").exists())
+    backup.mkdir()
+    for name in present:
+        (folder / name).rename(backup / name)
+    return backup

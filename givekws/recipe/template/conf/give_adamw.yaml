@@ -1,0 +1,1 @@
+../../../../egs/custom/conf/give_adamw.yaml

@@ -1,0 +1,1 @@
+../../../../egs/custom/local/faults.yaml

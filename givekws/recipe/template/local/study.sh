@@ -1,0 +1,1 @@
+../../../../egs/custom/local/study.sh

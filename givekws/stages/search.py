@@ -1,0 +1,95 @@
+"""Search over jobs, for `givekws spot` and for the recordings of a data directory."""
+
+import functools
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from givekws.data.datadir import DataDir
+from givekws.data.hits import FORMATS, KEYWORDS, SECONDS, Hit, hit_lines
+from givekws.data.keywords import keyword_id, read_keywords
+from givekws.data.recordings import Recording
+from givekws.data.words import plain_words
+from givekws.decoding.keyword import Keyword
+from givekws.decoding.spotter import Spotter
+from givekws.errors import UserError
+from givekws.files import stamp, write_lines
+from givekws.model.folder import ModelFolder
+from givekws.runtime import Runtime
+from givekws.stages.hardware import Hardware
+
+log = logging.getLogger(__name__)
+
+
+def open_spotter(path: Path, runtime: Runtime) -> Spotter:
+    """A job loads the model once for all its shards."""
+    return _spotter(ModelFolder.open(path).path.absolute(), stamp(path), runtime)
+
+
+@functools.lru_cache(maxsize=1)
+def _spotter(path: Path, version: str, runtime: Runtime) -> Spotter:
+    return Spotter(ModelFolder.open(path), runtime)
+
+
+def enroll_all(spotter: Spotter, listed: Path | None, enroll_dir: Path | None) -> dict[Keyword, str]:
+    """Each keyword with its text. Utterances with one transcript are the examples of one keyword.
+
+    With a list, only its keywords are enrolled, under its ids.
+    """
+    texts, takes = read_keywords(listed) if listed else {}, spotter.judge.takes(0)
+    examples: dict[object, list[Recording]] = defaultdict(list)
+    for clip in DataDir.read(enroll_dir).clips.values() if enroll_dir else ():
+        key = tuple(plain_words(clip.text or "")) or clip.id
+        if not listed and key not in examples:
+            texts[keyword_id(clip.text or clip.id)] = clip.text or ""
+        examples[key] += [own] if (own := Recording.of_clip(clip, takes)).sources else []
+    found = {}
+    for name, text in texts.items():
+        own_examples = examples[tuple(plain_words(text)) or name]
+        spoken = [text] if text and ("text" in takes or not own_examples) else []
+        found[spotter.enroll_recordings(name, spoken, own_examples)] = text
+    return found
+
+
+@dataclass(frozen=True)
+class Searching:
+    model: Path
+    keywords: Sequence[Keyword]
+    false_alarms: float | None
+    threshold: float | None
+    runtime: Runtime
+
+    def run(self, recordings: Sequence[Recording], hardware: Hardware) -> list[Hit]:
+        """With the rejected spans."""
+        jobs = hardware.jobs(networks=True, decoding=True, shared=True)
+        return [Hit(*hit) for hits in jobs.map("search", self._hits, recordings, None, 1) for hit in hits]
+
+    def _hits(self, recording: Recording) -> list[Hit]:
+        spotter = open_spotter(self.model, self.runtime)
+        return spotter.search_recordings(self.keywords, [recording], self.false_alarms, self.threshold)
+
+
+def recordings_of(data: DataDir, streams: Collection[str]) -> list[Recording]:
+    """Segments that overlap or touch are searched as one, so that no occurrence is cut or found twice."""
+    found: list[Recording] = []
+    for clip in sorted(data.clips.values(), key=lambda clip: (clip.recording, clip.start)):
+        own = Recording.of_clip(clip, streams)
+        if not own.sources:
+            raise UserError(f"'{clip.id}' has no {' or '.join(sorted(streams))}")
+        if found and found[-1].name == own.name and own.start <= found[-1].end:
+            found[-1] = replace(found[-1], end=max(found[-1].end, own.end))
+        else:
+            found.append(own)
+    return found
+
+
+def write_search(out: Path, hits: Sequence[Hit], texts: Mapping[str, str], seconds: float, kwlist: str) -> None:
+    """The kwslist also has the rejected spans, which scoring at other thresholds needs."""
+    accepted = [hit for hit in hits if hit.accepted]
+    for form, name in FORMATS.items():
+        write_lines(out / name, hit_lines(form, hits if form == "kwslist" else accepted, list(texts), kwlist))
+    write_lines(out / KEYWORDS, (f"{name}\t{text or name}" for name, text in texts.items()))
+    write_lines(out / SECONDS, [f"{seconds:.2f}"])
+    log.info(f"found {len(accepted):,} occurrences of {len(texts):,} keywords in {seconds:,.0f} s: see {out}")

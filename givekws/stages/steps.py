@@ -1,0 +1,137 @@
+"""The steps of a recipe on any data directory, with no work directory, as Kaldi's scripts take them."""
+
+import functools
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from givekws.corpora.misp_qeks import read_pairs
+from givekws.data.arks import Matrices, write_files
+from givekws.data.changes import CLEAN, Change, Condition
+from givekws.data.clip import MAX_SECONDS, MAX_SENTENCE_SECONDS, Clip
+from givekws.data.datadir import DataDir, is_data_dir
+from givekws.data.keywords import read_keywords
+from givekws.data.media import clip_seconds, shows_mouth
+from givekws.data.trials import Trials, write_scores
+from givekws.data.words import plain_words
+from givekws.decoding.calibrate import calibrate
+from givekws.decoding.judge import Judge
+from givekws.decoding.media import Sentence, feature_tables, with_sentences
+from givekws.decoding.trials import Scored, Tables, score_trials
+from givekws.errors import UserError, refuse
+from givekws.files import write_lines
+from givekws.model.calibration import Calibration
+from givekws.model.folder import ModelFolder
+from givekws.runtime import Runtime
+from givekws.stages.extraction import stream_features
+from givekws.stages.hardware import Hardware
+from givekws.stages.screening import crop_videos
+from givekws.stages.search import open_spotter
+
+log = logging.getLogger(__name__)
+SENTENCES = 8  # in a shard
+
+
+def read_queries(folder: Path) -> DataDir:
+    """A data directory whose utterances may be sentences, or a set of MISP-QEKS as it was handed out."""
+    if not is_data_dir(folder) and any(folder.glob("wav/pair_*")):
+        data = read_pairs(folder)
+        for name, reason in sorted(data.lost.items()):
+            log.warning(f"lost {name}: {reason}")
+        return data
+    return DataDir.read(folder, MAX_SENTENCE_SECONDS)
+
+
+def against_keywords(data: DataDir, keywords: Path | None, enroll_dir: Path | None) -> tuple[DataDir, Trials]:
+    """The enrolments, and a trial of each with every utterance. Transcripts on both sides give the labels."""
+    clips = DataDir.read(enroll_dir).clips if enroll_dir else {}
+    listed = read_keywords(keywords) if keywords else {}
+    refuse([f"'{name}' is both in {keywords} and in {enroll_dir}" for name in listed if name in clips])
+    enroll = DataDir(clips | {name: Clip(name, name, name, text=text) for name, text in listed.items()})
+    pairs = [(name, query) for name in enroll.clips for query in data.clips]
+    words = functools.cache(lambda text: f" {' '.join(plain_words(text))} ")
+    told = all(clip.text for side in (enroll, data) for clip in side.clips.values())
+    labels = [words(enroll.clips[e].text) in words(data.clips[q].text) for e, q in pairs] if told else None
+    return enroll, Trials([name for name, _ in pairs], [query for _, query in pairs], labels)
+
+
+def with_mouths(data: DataDir, folder: Path, hardware: Hardware) -> DataDir:
+    """If the first video shows more than a mouth, all such videos are cropped into `folder`."""
+    clips = data.having("video")
+    if not clips or shows_mouth(str(clips[0].video)):
+        return data
+    is_mouth = functools.cache(shows_mouth)
+    cropped, faults = crop_videos(data, [c for c in clips if not is_mouth(str(c.video))], folder, hardware.jobs())
+    refuse([f"{name}: {fault}" for name, fault in faults.items()])
+    return replace(data, clips=data.clips | cropped)
+
+
+def make_feats(model: ModelFolder, data: DataDir, change: Change, out: Path, hardware: Hardware) -> None:
+    data = with_mouths(data, out / "mouths", hardware) if "video" in model.encoders else data
+    parts = [(stream, stream, CLEAN) for stream in model.encoders] + [("query_audio", "audio", change)] * bool(change)
+    for name, stream, own in parts:
+        if clips := data.having(stream):
+            jobs = hardware.jobs(networks=True)
+            matrices = stream_features(model.encoders[stream], stream, clips, own, hardware.runtime, jobs)
+            write_files(
+                {"ark": str(out.absolute() / f"feats_{name}.ark"), "scp": str(out.absolute() / f"feats_{name}.scp")},
+                matrices,
+            )
+            log.info(f"wrote {len(clips):,} matrices to {out}/feats_{name}.scp")
+
+
+def decode(
+    model: ModelFolder, enroll: DataDir, data: DataDir, trials: Trials, change: Change, out: Path, hardware: Hardware
+) -> None:
+    """Beside the scores go the trials, so that the folder can be scored and submitted by itself."""
+    scored, _, _ = _score(Judge(model), enroll, data, trials, change, out, hardware)
+    write_scores(out / "scores", trials, scored.logits)
+    if not is_data_dir(out):
+        ids = [f"{number} {e} {q}" for number, (e, q) in zip(trials.ids or (), trials, strict=False)]
+        for name, lines in {"trials": list(trials.lines()), "trial_ids": ids, "lost_trials": data.lost_trials}.items():
+            write_lines(out / name, lines) if lines else (out / name).unlink(missing_ok=True)
+    log.info(f"scored {scored.summary()}, into {out / 'scores'}")
+
+
+def calibrate_on(model: ModelFolder, data: DataDir, change: Change, scratch: Path, hardware: Hardware) -> Calibration:
+    if not (trials := data.trials) or not trials.labels:
+        raise UserError("calibration needs a file 'trials' with the labels target and nontarget")
+    scored, tables, data = _score(judge := Judge(model), data, data, trials, change, scratch, hardware)
+    return calibrate(judge, data, trials, [scored.by_head], [change], tables, hardware.here)
+
+
+def _score(
+    judge: Judge, enroll: DataDir, data: DataDir, trials: Trials, change: Change, out: Path, hardware: Hardware
+) -> tuple[Scored, Tables, DataDir]:
+    """Also gives the enrolments' features, and the data with any faces cropped."""
+    model, jobs, same = judge.model, hardware.jobs(networks=True, decoding=True, shared=True), enroll is data
+    for clip in (enroll.clips[name] for name in set(trials.enroll)):
+        if not any(map(clip.has, judge.takes(0))):
+            judge.require(0, [stream for stream in ("text", "audio", "video") if clip.has(stream)])
+    if "video" in model.encoders:
+        data = with_mouths(data, out / "mouths", hardware)
+        enroll = data if same else with_mouths(enroll, out / "mouths", hardware)
+
+    def extract(stream: str, clips: Sequence[Clip], change: Change) -> Matrices:
+        clips = [replace(clip, limit=MAX_SECONDS) for clip in clips]
+        return stream_features(model.encoders[stream], stream, clips, change, hardware.runtime, jobs)
+
+    long = {name for name in set(trials.query) if clip_seconds(data.clips[name]) > model.longest_query}
+    rows = [row for row, name in enumerate(trials.query) if name not in long]
+    short = trials.select(rows)
+    left, right = feature_tables(list(model.encoders), (enroll, trials.enroll), (data, short.query), change, extract)
+    scored = Scored(np.empty(len(trials), np.float32), np.empty((len(trials), len(judge.heads)), np.float32), {}, 0)
+    if rows:
+        part = score_trials(judge.network, short, left, right, hardware.here)
+        scored.logits[rows], scored.by_head[rows] = part.logits, part.by_head
+        scored = replace(part, logits=scored.logits, by_head=scored.by_head)
+    sentences = Sentence.among(judge, trials, long, data, left)
+    work = functools.partial(_sentence_logits, model.path, Condition("", change), hardware.runtime)
+    return with_sentences(scored, sentences, jobs.map("sentences", work, sentences, None, SENTENCES)), left, data
+
+
+def _sentence_logits(path: Path, condition: Condition, runtime: Runtime, sentence: Sentence) -> list[float]:
+    return sentence.logits(open_spotter(path, runtime).judge, condition, runtime)

@@ -1,0 +1,107 @@
+"""Search joined sentences of grid_qeks: recall, false alarms, and what the cheap pass loses. See docs/decoding.md."""
+
+import argparse
+import math
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from givekws import Spotter
+from givekws.data.changes import CLEAN, Change
+from givekws.data.clip import Clip
+from givekws.data.datadir import DataDir
+from givekws.data.hits import read_occurrences
+from givekws.data.media import FRAME_RATE, read_media, write_video
+from givekws.data.noise import NoiseBank
+from givekws.data.recordings import SAMPLES, Recording
+from givekws.data.tables import read_rows
+from givekws.decoding.proposals import span_lengths
+from givekws.decoding.search import BLOCK, Search, apart
+from givekws.files import write_lines
+from givekws.process import tune_process
+from givekws.scoring.search import evaluate_search
+
+
+class EverySpan(Search):
+    """No cheap pass: every start, with every length that a search could reach."""
+
+    def _search(self, spans):
+        ends = [(span_lengths(keyword)[0], span_lengths(keyword)[-1]) for keyword in self.keywords]
+        for start in range(min(BLOCK, spans.block.frames)):
+            spans.weigh([(k, start, start + n) for k, (low, high) in enumerate(ends) for n in range(low, high + 1)])
+        return apart(spans.logits, lambda guess: self._margin(spans, guess))
+
+
+def join(corpus, sentences, change, out):
+    """Write the video and its word times. The noise is set for each sentence, and its sound cut to its picture."""
+    words, lines, pictures, sounds, starts = defaultdict(list), [], [], [], {}
+    for _, (recording, _, start, length, word) in read_rows(corpus / "words.ctm"):
+        words[recording].append((float(start), length, word))
+    for name, file in sentences.items():
+        clip, starts[name] = Clip(name, name, "", file, file), sum(map(len, pictures)) / FRAME_RATE
+        lines += [f"{out.stem} 1 {starts[name] + start:.2f} {length} {word}" for start, length, word in words[name]]
+        pictures.append(next(read_media("video", [clip])))
+        sound = change.apply(clip, next(read_media("audio", [clip])))
+        sounds.append(np.pad(sound, (0, SAMPLES))[: len(pictures[-1]) * SAMPLES])
+    sound = np.concatenate(sounds)
+    write_video(out, (frame for video in pictures for frame in video), sound / np.abs(sound).max(), crf=12)
+    write_lines(out.with_suffix(".ctm"), lines)
+    return starts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("model", "corpus", "noise", "out"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--sets", nargs="+", default=["eval_seen", "eval_blind"])
+    parser.add_argument("--snr", type=float)
+    parser.add_argument("--keywords", type=int, default=20, help="drawn from each set")
+    parser.add_argument("--sentences", type=int)
+    parser.add_argument("--no-video", action="store_true")
+    parser.add_argument("--every-span", action="store_true", help="also search without the cheap pass")
+    args = parser.parse_args()
+    tune_process()
+
+    sets = {name: DataDir.read(args.corpus / name) for name in args.sets}
+    sentences = sorted({(clip.recording, clip.audio) for data in sets.values() for clip in data.clips.values()})
+    sentences = dict(sentences[i] for i in np.random.default_rng(0).permutation(len(sentences))[: args.sentences])
+    args.out.mkdir(parents=True, exist_ok=True)
+    video = args.out / f"joined_{'_'.join(args.sets)}_{len(sentences)}_{args.snr}.mp4"
+    starts = join(
+        args.corpus, sentences, CLEAN if args.snr is None else Change.at(args.snr, NoiseBank(args.noise), 0), video
+    )
+
+    # One example for each keyword: from training or, if that lacks it, from a sentence that then does not count.
+    spotter, streams = Spotter.load(args.model), ["audio"] if args.no_video else ["audio", "video"]
+    examples = {
+        c.text: c for data in [*sets.values(), DataDir.read(args.corpus / "train")] for c in data.clips.values()
+    }
+    texts = {}
+    for name, data in sets.items():
+        spoken = sorted({clip.text for clip in data.clips.values() if clip.recording in sentences})
+        texts[name] = np.random.default_rng(0).permutation(spoken)[: args.keywords].tolist()
+    chosen = [text for own in texts.values() for text in own]
+    keywords = [spotter.enroll_recordings(t, [t], [Recording.of_clip(examples[t], streams)]) for t in chosen]
+
+    def counts(text, start):
+        return not 0 <= start - starts.get(examples[text].recording, math.inf) < 3
+
+    truth = read_occurrences(video.with_suffix(".ctm"), {text: text for text in chosen})
+    truth = {text: {video.stem: [x for x in truth[text][video.stem] if counts(text, x.start)]} for text in chosen}
+    recording = Recording.of_file(video, streams)
+    for kind in [Search, EverySpan][: 1 + args.every_span]:
+        started = time.monotonic()
+        found = kind(spotter.judge, keywords, spotter.runtime, spotter.thresholds()).hits(recording)
+        print(f"{kind.__name__}: {recording.seconds / (time.monotonic() - started):.1f} times real time")
+        hits = [hit._replace(file=video.stem) for hit in found if counts(hit.keyword, hit.start)]
+        for name, own in (texts | {"all": chosen}).items():
+            results = evaluate_search(
+                [h for h in hits if h.keyword in own], {t: truth[t] for t in own}, recording.seconds
+            )
+            print(f"  {name}:", *(f"{key} {round(value, 2)}" for key, value in results.items()), flush=True)
+
+
+if __name__ == "__main__":
+    main()
