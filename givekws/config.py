@@ -70,6 +70,7 @@ class ConditionConfig(Section):
     video_delay: Annotated[float, Field(ge=-30, le=30)] = 0.0
     dropped: Share = 0.0
     covered: Share = 0.0
+    cut: Annotated[float, Field(ge=0, lt=1)] = 0.0
     video: Literal["own", "other", "zeroed", "removed"] = "own"
     snrs: list[Decibels] | None = None
     train_share: Share = 0.0
@@ -81,11 +82,11 @@ class ConditionConfig(Section):
 
     @property
     def changes_query_audio(self) -> bool:
-        return self.talker_snr is not None or bool(self.reverb)
+        return self.talker_snr is not None or bool(self.reverb or self.cut)
 
     @property
     def changes_pixels(self) -> bool:
-        return bool(self.video_delay or self.dropped or self.covered) or self.video == "other"
+        return bool(self.video_delay or self.dropped or self.covered or self.cut) or self.video == "other"
 
 
 class TrainingConfig(Section):

@@ -27,6 +27,9 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield temporary
         temporary.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a full disk names no file
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -43,6 +46,12 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         path.rename(old)
     new.rename(path)
     shutil.rmtree(old, ignore_errors=True)
+
+
+def remove_folder(path: Path) -> None:
+    """At once, so that a kill cannot leave a part of it under its name."""
+    shutil.rmtree(hidden := path.with_name(f".{path.name}.old"), ignore_errors=True)
+    shutil.rmtree(path.rename(hidden))
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:

@@ -63,7 +63,9 @@ class Registry(Generic[T]):
         return Choice(choice.name, TypeAdapter(Any).dump_python(defaults | self._typed(choice), mode="json"))
 
     def build(self, choice: Choice, **given: Any) -> T:
-        named = {key: value for key, value in given.items() if key in self._parameters(choice.name)}
+        named = {
+            key: value for key, value in given.items() if key in self.given and key in self._parameters(choice.name)
+        }
         return self[choice.name](**named, **self._typed(choice))
 
     def source(self, name: str) -> str:

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, Letters, random_table, write
+from helpers import ROOT, Letters, random_table, stage_arguments, write
 
 from givekws.aligners import mfa
 from givekws.cli import main
-from givekws.cli.recipes import STAGES
 from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.corpora.miniature.speech import speak
 from givekws.data.clip import Clip
@@ -93,12 +92,6 @@ def corpus(tmp_path_factory):
     return folder
 
 
-def stage_arguments(stage, corpus, work):
-    recipe = ["--recipe", ROOT / "egs/custom", "--layout", "custom", "--default-config", "give.yaml"]
-    run = ["--work-dir", work, "--train-config", corpus / "small.yaml", "--nj", 1, "--precision", "float32"]
-    return ["stage", STAGES[stage - 1], *recipe, *run]
-
-
 @pytest.fixture(scope="session")
 def trained(corpus, tmp_path_factory):
     """A work directory after all six stages. Tests must not change it."""
@@ -112,6 +105,19 @@ def trained(corpus, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(trained):
     return trained / "exp/small/model"
+
+
+@pytest.fixture(scope="session")
+def able(corpus, tmp_path_factory):
+    """A model folder of best.yaml that has learnt the corpus's five keywords."""
+    work = tmp_path_factory.mktemp("able")
+    settings = ["visual_encoder_conf={dim: 32, epochs: 30}", "noise={copies: 1, eval_snrs: [5]}", "network.dim=64"]
+    settings += ["training={epochs: 1, pairs_per_epoch: 3000, batch_size: 32}"]
+    for stage in range(1, 5):
+        arguments = [*stage_arguments(stage, corpus, work), "--corpus", corpus, "--noise", corpus / "noise"]
+        arguments += ["--train-config", "best.yaml", "--tag", "able", *(f"--set={setting}" for setting in settings)]
+        assert main([str(argument) for argument in arguments]) == 0
+    return work / "exp/able/model"
 
 
 @pytest.fixture

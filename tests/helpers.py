@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from givekws import Frames
+from givekws.cli.recipes import STAGES
 from givekws.config import Config, parse_config
 from givekws.data.features import FeatureTable
 from givekws.encoders import TextEncoder
@@ -143,3 +144,9 @@ def small_recipe(corpus, folder, more=""):
     shutil.copytree(ROOT / "egs/custom", folder, ignore=shutil.ignore_patterns("data", "dump", "exp", "sources.yaml"))
     (folder / "conf/give.yaml").write_text((corpus / "small.yaml").read_text().replace("base: give.yaml", more))
     return folder
+
+
+def stage_arguments(stage, corpus, work):
+    recipe = ["--recipe", ROOT / "egs/custom", "--layout", "custom", "--default-config", "give.yaml"]
+    run = ["--work-dir", work, "--train-config", corpus / "small.yaml", "--nj", 1, "--precision", "float32"]
+    return ["stage", STAGES[stage - 1], *recipe, *run]

@@ -58,9 +58,23 @@ def test_a_mistake_is_named(tmp_path, text, message):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(ROOT.glob("egs/*/conf/*.yaml")), ids=lambda path: f"{path.parts[-3]}/{path.name}"
+    "path",
+    [path for path in sorted(ROOT.glob("egs/*/conf/*.yaml")) if path.stem not in ("best", "give_adamw")],
+    ids=lambda path: f"{path.parts[-3]}/{path.name}",
 )
 def test_shipped_configurations_keep_the_papers_weights(path):
     config = complete(load_config(path))
     assert (config.objectives["detection"], config.objectives["contrastive"]) == (1.0, 0.1)
     assert config.objectives.get("alignment") == (0.5 if "video" in config.streams else None)
+
+
+@pytest.mark.parametrize(
+    ("ours", "paper"),
+    [("custom/conf/best", "give"), ("custom/conf/give_adamw", "give"), ("misp_qeks/conf/best", "give_avhubert")],
+)
+def test_tuned_systems_keep_the_papers_encoders_and_number_of_pairs(ours, paper):
+    path = ROOT / f"egs/{ours}.yaml"
+    tuned, plain = (complete(load_config(file)) for file in (path, path.with_stem(paper)))
+    assert tuned.training.epochs / tuned.training.target_share == plain.training.epochs / plain.training.target_share
+    for key in ("text_encoder", "audio_encoder", "visual_encoder", "visual_encoder_conf"):
+        assert getattr(tuned, key) == getattr(plain, key)

@@ -37,11 +37,12 @@ def new_recipe(args: Namespace) -> None:
 @command(
     option("name", help=SUPPRESS, choices=STAGES),
     path("--recipe", help=SUPPRESS, required=True),
-    *(option(f"--{name}", help=SUPPRESS, required=True) for name in ("layout", "default-config")),
+    option("--default-config", help=SUPPRESS, required=True),
     *(option(f"--{name}-config", help=SUPPRESS) for name in ("miniature", "audio")),
     option("--stages", help=SUPPRESS, type=int, nargs=2, default=[]),
     path("--list-in", help=SUPPRESS),  # a study's file, to which stage 6 adds the experiment
     option("--corpus", "DIR", "the corpus, or 'download'; the work directory remembers it"),
+    option("--layout", "NAME", "the reader of the corpus (default: the recipe's)", required=True),
     path("--noise", "DIR", "noise (default: the corpus's own, or mixed babble)"),
     path("--eval-noise", "DIR", "other noise for every set but train"),
     path("--work-dir", "DIR", "holds data/, dump/ and exp/ (default: the recipe)"),

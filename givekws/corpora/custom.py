@@ -25,5 +25,8 @@ class Custom(Corpus):
                 sets[path.name] = replace(DataDir.parse(path, problems, lenient=True), textgrids=textgrids)
         refuse(problems)
         if not sets:
-            raise UserError(f"{folder} holds no data directories, such as train/ with a wav.scp. See docs/formats.md.")
+            raise UserError(
+                f"{folder} holds no data directories, such as train/ with a wav.scp. See docs/formats.md, "
+                "or name another reader with --layout."
+            )
         return sets

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -200,6 +201,7 @@ def missing_recordings(folder: Path) -> set[str]:
 
 def _read_sources(path: Path, problems: list[str], missing: dict[str, str]) -> dict[str, str | None]:
     table = read_table(path, "path or command", problems)
+    table = {key: (line, re.sub(r"""^(["'])(.*[^|])\1$""", r"\2", source)) for key, (line, source) in table.items()}
     base = _base(path.parent.absolute(), table)
     sources = {}
     for recording, (number, source) in table.items():

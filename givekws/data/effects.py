@@ -17,7 +17,7 @@ OTHERS = 100  # clips of a set that lend their sound or video to the rest
 
 @dataclass(frozen=True)
 class Effect:
-    """Keeps a clip's length. Subclasses say what `amount` is."""
+    """Subclasses say what `amount` is."""
 
     name: ClassVar[str]
     amount: float
@@ -78,6 +78,17 @@ class Covered(Effect):
         first = rng.integers(len(media) - count + 1)
         covered[first : first + count, middle, middle] = rng.integers(64, 192)
         return covered
+
+
+class Cut(Effect):
+    """Half to all of that share of the clip is lost from its two ends, alike in sound and picture."""
+
+    name = "cut"
+
+    def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        lost = self.amount * rng.uniform(0.5, 1) * len(media)
+        first = int(lost * rng.random())
+        return media[first : first + max(1, round(len(media) - lost))]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from givekws.data.clip import MAX_SECONDS
 from givekws.data.media import FRAME_RATE
 from givekws.decoding.judge import Guess, Judge, SpanJudge
 from givekws.decoding.keyword import Example, Keyword
@@ -15,11 +16,11 @@ from givekws.runtime import Runtime
 
 WINDOW, EDGE = 32, 4  # frames that are encoded together, as if they were a clip, and those dropped at either end
 PACES = (0.7, 0.85, 1.0, 1.2, 1.45)  # a span's length, relative to the keyword's
-SHORTEST = 3  # frames
+SHORTEST, LONGEST = 3, round((MAX_SECONDS - 1) * FRAME_RATE)  # frames; refining may lengthen a span a little
 
 
 def span_lengths(keyword: Keyword) -> list[int]:
-    return sorted({max(SHORTEST, round(keyword.seconds * FRAME_RATE * pace)) for pace in PACES})
+    return sorted({min(max(SHORTEST, round(keyword.seconds * FRAME_RATE * pace)), LONGEST) for pace in PACES})
 
 
 def embed(judge: Judge, side: str, clips: Sequence[Example], runtime: Runtime) -> list[dict[str, Tensor]]:

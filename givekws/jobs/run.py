@@ -31,9 +31,9 @@ LOCAL_JOBS, SCHEDULED_JOBS = 16, 8  # the most by default, and the default
 LAG = 70  # seconds for which a shared file system may hide a new file
 
 
-def shards(items: Sequence[T], size: int = SHARD) -> list[Sequence[T]]:
+def shards(items: Sequence[T], size: int | None = None) -> list[Sequence[T]]:
     """Pieces of work. They do not depend on the number of jobs, so neither do the results."""
-    count = min(-(-len(items) // size), MAX_SHARDS)
+    count = min(-(-len(items) // (size or SHARD)), MAX_SHARDS)
     return [items[number * len(items) // count : (number + 1) * len(items) // count] for number in range(count)]
 
 
@@ -101,7 +101,12 @@ class Jobs:
                 yield json.loads(read_text(task.result))
 
     def map(
-        self, name: str, function: Callable[[Any], Any], items: Sequence[Any], keep: Path | None, size: int = SHARD
+        self,
+        name: str,
+        function: Callable[[Any], Any],
+        items: Sequence[Any],
+        keep: Path | None,
+        size: int | None = None,
     ) -> Iterator[Any]:
         """Each item's result, as plain data. With `keep`, finished shards stay there for a later call."""
         with self.scratch() as scratch:

@@ -73,7 +73,7 @@ class Network(nn.Module):
         self.sizes = {f"{s}_dim": dims[s] for s in dims} | {f"{s}_rate": rates[s] for s in rates} | {"dim": dim}
         self.fusion = None
         if "video" in dims:
-            self.fusion = fusions.build(config.choice("fusion"), **{key: self.sizes[key] for key in fusions.given})
+            self.fusion = fusions.build(config.choice("fusion"), **self.sizes)
         linear = config.network.projection == "linear"
         widths = dict(dims) if linear else {**dims, "query_audio": dims["audio"]}
         projection = LinearProjection if linear else Projection

@@ -51,6 +51,7 @@ def _further(name: str, wanted: ConditionConfig, data: DataDir, bank: Bank, seed
     seen = [effects.Swapped.among(data.having("video"))] if wanted.video == "other" else []
     faults = effects.Delay(wanted.video_delay), effects.Dropped(wanted.dropped), effects.Covered(wanted.covered)
     seen += [fault for fault in faults if fault.amount]
+    heard, seen = ([effects.Cut(wanted.cut)] * bool(wanted.cut) + own for own in (heard, seen))
     return Condition(
         name,
         replace(CLEAN, seed=seed, effects=heard),

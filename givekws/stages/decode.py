@@ -21,6 +21,7 @@ from givekws.jobs.worker import Task
 from givekws.model.folder import ModelFolder, is_model
 from givekws.model.network import Network
 from givekws.runtime import Runtime
+from givekws.stages.choices import network_code
 from givekws.stages.experiment import Experiment
 from givekws.stages.plan import Plan
 from givekws.stages.runs import NOTES
@@ -109,7 +110,7 @@ class Decodes:
     def expected(self, name: str, condition: str) -> dict[str, Any]:
         """What to note with the scores, beside the heads."""
         chosen = self.sets[name].inputs[condition].condition
-        inputs = digest(self.model.fingerprint, self.sets[name].fingerprint(condition))
+        inputs = digest(self.model.fingerprint, network_code(self.model.config), self.sets[name].fingerprint(condition))
         return {
             "inputs": inputs,
             "weights": self.model.weights_digest,

@@ -11,7 +11,7 @@ from givekws.corpora import Corpus, corpora
 from givekws.corpora.miniature import generate
 from givekws.data.datadir import LOST, DataDir
 from givekws.errors import UserError
-from givekws.files import digest, file_digest, read_text, replacing_folder, write_lines
+from givekws.files import digest, file_digest, read_text, remove_folder, replacing_folder, write_lines
 from givekws.registry import Choice
 from givekws.stages import preflight
 from givekws.stages.dump import Dump
@@ -113,7 +113,7 @@ def _corpus(experiment: Experiment, reader: Corpus) -> Path:
 def _clear(work: Path, origins: dict[str, str], corpus: Path) -> set[str]:
     """Remove the sets of ours that are out of date, and return the names of those to make."""
     folder = work / "data"
-    marks = {mark.parent.name: read_text(mark).splitlines() for mark in folder.glob(f"*/{ORIGIN}")}
+    marks = {mark.parent.name: read_text(mark).splitlines() for mark in folder.glob(f"[!.]*/{ORIGIN}")}
     ours = {name: mark[-1] for name, mark in marks.items() if mark[:1] == [name]}  # a renamed copy is the user's
     for path in (folder / name for name in origins):
         if path.exists() and (path.name not in ours or folder.resolve() == corpus):
@@ -122,5 +122,5 @@ def _clear(work: Path, origins: dict[str, str], corpus: Path) -> set[str]:
         ours |= {name: "" for name in ours if (folder / name / SHEET).exists()}  # their crops were deleted
     for name, origin in ours.items():
         if origin != origins.get(name):
-            shutil.rmtree(folder / name)
+            remove_folder(folder / name)
     return {name for name in origins if ours.get(name) != origins[name]}

@@ -28,7 +28,7 @@ from givekws.model.network import Network
 from givekws.objectives import objectives
 from givekws.runtime import Runtime
 from givekws.scoring.metrics import evaluate
-from givekws.stages.choices import REGISTRIES
+from givekws.stages.choices import network_code
 from givekws.stages.decode import Decoding, OpenSet
 from givekws.stages.experiment import LOCK, UNTAGGED, Experiment
 from givekws.stages.options import Options
@@ -183,6 +183,7 @@ def _batches(plan: Plan, units: UnitTable, needs: Collection[str]) -> Batches:
             opened(inputs.enroll["audio"].dump.require()),
             (condition.query_audio, query["audio"]) if condition.query_audio else None,
             video,
+            nontargets_only=bool(plan.config.conditions[condition.further].cut),
         )
         further.append(variant)
     tables = {stream: opened(features.dump.require()) for stream, features in unchanged.enroll.items()}
@@ -196,13 +197,12 @@ def _settings(plan: Plan) -> dict[str, Any]:
     settings = flatten(config.model_dump(exclude={"mining"}) | {"conditions": trained})
     for key in (*UNTAGGED, "noise.eval_snrs"):
         del settings[key]
-    code = [REGISTRIES[key].source(getattr(config, key)) for key in ("fusion", "matcher")]
     return settings | {
         "the training features": digest([features.dump.require().name for features in train]),
         "the training trials": digest(vars(plan.train.trials) if plan.train.trials else None),
         "the initial model": plan.experiment.source and plan.experiment.source.fingerprint,
         "the alignment": plan.alignment.path.name,
-        "the plugins' code": digest(code, [objectives.source(name) for name in config.objectives]),
+        "the plugins' code": digest(network_code(config), [objectives.source(name) for name in config.objectives]),
     }
 
 

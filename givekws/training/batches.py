@@ -40,6 +40,7 @@ class Variant(NamedTuple):
     enroll_audio: FeatureTable
     query_audio: tuple[Change, FeatureTable] | None  # None: the usual choice among clean and noisy copies
     query_video: FeatureTable | None  # None: no video
+    nontargets_only: bool = False
 
 
 class Batches:
@@ -98,7 +99,7 @@ class Batches:
         pairs = self.source.draw(count, rng)
         audio, audio_rows = self.tables["audio"]
         lengths = audio.lengths(audio_rows[pairs.query])
-        versions = self._choose_versions(lengths > 0, rng)
+        versions = self._choose_versions(lengths > 0, pairs.labels, rng)
         order = np.lexsort((lengths, np.arange(count) // (POOL * self.training.batch_size)))
         batches = np.split(order, range(self.training.batch_size, count, self.training.batch_size))
 
@@ -108,7 +109,7 @@ class Batches:
         chosen = (batches[number] for number in rng.permutation(len(batches))[skip:])
         return map(read, chosen) if device.type == "cpu" else _read_ahead(read, chosen)
 
-    def _choose_versions(self, heard: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _choose_versions(self, heard: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(3, pairs): positions in `self.versions`, or -1 for no video. A query that is not `heard` keeps its video."""
         count, versions = len(heard), np.zeros((3, len(heard)), np.int64)
         noisy = rng.random(count) < self.share * bool(self.copies)
@@ -116,6 +117,7 @@ class Batches:
         blind = rng.random(count) < self.training.drop_video
         drawn = np.searchsorted(np.cumsum([v.share for v in self.variants]), rng.random(count), side="right")
         for number, variant in enumerate(self.variants):
+            drawn[(drawn == number) & labels & variant.nontargets_only] = -1
             versions[0::2, drawn == number] = 1 + number
             if variant.query_audio:
                 versions[1, drawn == number] = 1 + self.copies + number

@@ -50,3 +50,10 @@ def test_a_borrowed_stream_has_other_words(corpus):
     assert 10 * np.log10(np.mean(tone() ** 2) / np.mean(added**2)) == pytest.approx(6, abs=1e-3)
     with pytest.raises(UserError, match="a clip with other words"):
         apply(effects.Talker.among(clips[:1], 6), tone(), clips[0])
+
+
+def test_a_cut_takes_the_same_stretch_of_sound_and_picture():
+    change, clip = Change("clean", effects=[Cut(0.6)]), Clip("a", "a", "s")
+    samples, frames = change.apply(clip, np.arange(32000) / 640), change.apply(clip, np.arange(50))
+    assert 20 <= len(frames) <= 35
+    np.testing.assert_allclose(samples[[0, -1]], frames[[0, -1]], atol=2)

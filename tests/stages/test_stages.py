@@ -89,7 +89,7 @@ def test_a_model_is_replaced_only_when_asked(stages, finished):
     assert stages(4, 4, *other).refused("training.lr (was 0.01, now 0.02)", "--overwrite")
     assert stages(4, 4, "--set", "training.epochs=1").refused("training.epochs (was 2, now 1)")
     with FileLock(finished / "exp/small/.lock"):
-        assert stages(4, 4, *other, "--overwrite").refused("another run is training")
+        assert stages(4, 4, *other, "--overwrite").refused("another run is working")
     assert network.read_bytes() == before
     assert stages(4, 4, *other, "--overwrite").status == 0
     assert network.read_bytes() != before
@@ -185,7 +185,7 @@ def test_wrong_options_fail_before_any_work(stages, work, corpus, tmp_path):
     for options, message in [
         (["--set", "training.epoch=2"], "Did you mean 'training.epochs'"),
         (["--noise", tmp_path / "nowhere"], "nowhere does not exist"),
-        (["--train-config", "gone.yaml"], "give.yaml, text_audio.yaml"),
+        (["--train-config", "gone.yaml"], "give_adamw.yaml, text_audio.yaml"),
         (["--tag", "../out"], "a tag is a folder's name"),
         (["--device", "abacus"], "cannot use the device 'abacus'"),
     ]:

@@ -8,11 +8,14 @@ network: {projection: linear, shared_layers: 0, combine: evidence, video_floor: 
 objectives: {alignment: 0, contrastive: 0.2}
 objectives_conf: {contrastive: {temperature: 0.1}}
 noise: {copies: 6}
-conditions:  # slight faults in the training queries' video, so that it is not easier than new video
+conditions:
+  # Slight faults in the training queries' video, so that it is not easier than new video.
   train_late: {video_delay: 0.04, train_share: 0.15, scored: false}
   train_early: {video_delay: -0.04, train_share: 0.15, scored: false}
   train_dropped: {dropped: 0.2, train_share: 0.15, scored: false}
   train_covered: {covered: 0.15, train_share: 0.15, scored: false}
+  # Nontargets that start and end within words, as most spans of a search do.
+  train_cut: {cut: 0.6, train_share: 0.35, scored: false}
 training:
   optimizer: adamw
   lr: 0.0015
