@@ -48,6 +48,12 @@ def tone(seconds=0.5, hertz=440.0):
     return (0.5 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * 16000)) / 16000)).astype(np.float32)
 
 
+def formula_clip(number):
+    """Sound and pictures that no codec or random generator has a part in."""
+    time, (frame, y, x) = np.arange(6400 + 1280 * number) / 16000, np.ogrid[: 10 + 2 * number, :96, :96]
+    return 0.5 * np.sin(2000 * number * time**2), ((x * y // 7 + 9 * number * frame * (y // 8)) % 256).astype(np.uint8)
+
+
 def random_frames(lengths, width):
     """The padding is random too, so that code which reads it is caught."""
     return Frames.from_lengths(torch.randn(len(lengths), max(lengths), width), torch.tensor(lengths))

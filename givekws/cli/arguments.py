@@ -106,11 +106,13 @@ NOISE = several(
 
 
 def hardware_of(args: Namespace, logs: Path | None = None) -> "Hardware":
+    """Without a folder for `logs`, which other machines could share, jobs run on this one."""
+    from givekws.jobs.run import LOCAL
     from givekws.stages.hardware import Hardware
     from givekws.stages.options import Resources
 
     given = {field.name: getattr(args, field.name) for field in fields(Resources) if field.name in args}
-    return Hardware(Resources(**given), logs, ask_ngpu=False)
+    return Hardware(Resources(**given | ({} if logs else {"cmd": LOCAL})), logs, ask_ngpu=False)
 
 
 def change_of(args: Namespace, config: "NoiseConfig") -> "Change":

@@ -45,7 +45,6 @@ SEARCH = several(
     ),
     one_of(flag("--no-video", "search the sound alone"), flag("--no-audio", "search the video alone")),
     jobs(1),
-    LAUNCHER,
 )
 
 
@@ -130,6 +129,7 @@ def enroll(args: Namespace) -> None:
     one_of(JSON, option("--format", choices=["text", "json", "ctm", "kwslist"], default="text")),
     flag("--all", "also list the rejected spans, as a kwslist always does"),
     SEARCH,
+    RUNTIME,
 )
 def spot(args: Namespace) -> None:
     """Find where keywords occur. Prints '<keyword> <start> <end> <score> <file>' for each occurrence."""
@@ -160,7 +160,7 @@ def spot(args: Namespace) -> None:
     log.info(f"found {sum(hit.accepted for hit in hits):,} occurrences")
 
 
-@command(path("model"), path("data_dir"), path("out_dir"), KEYWORDS, SEARCH)
+@command(path("model"), path("data_dir"), path("out_dir"), KEYWORDS, SEARCH, LAUNCHER)
 def search(args: Namespace) -> None:
     """Search a data directory's recordings, into OUT_DIR/hits.txt, hits.json, hits.ctm and kwslist.xml."""
     from givekws.data.datadir import DataDir

@@ -34,7 +34,9 @@ def fix(folder: Path) -> str:
     if not utterances:
         raise UserError(f"no utterance of {folder} has its recording, so nothing was changed. Check the paths.")
     before = len(spans or {key for name in SCP.values() for key in tables.get(name, ())})
-    tables["utt2spk"] = {name: name for name in utterances} | tables.get("utt2spk", {})
+    speakers = _read_keyed(folder / "spk2utt") if (folder / "spk2utt").exists() else {}
+    listed = {name: speaker for speaker, names in speakers.items() for name in names.split()}
+    tables["utt2spk"] = {name: name for name in utterances} | listed | tables.get("utt2spk", {})
     kept = {
         name: [
             f"{key} {table[key]}" for key in sorted(table.keys() & (recordings if name in SCP.values() else utterances))

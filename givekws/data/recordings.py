@@ -4,9 +4,10 @@ import functools
 import logging
 import math
 import os
+import shutil
 import tempfile
+import weakref
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from givekws.data.clip import MEDIA, Clip, file_source
+from givekws.data.clip import MEDIA, Clip, file_source, source_stamp
 from givekws.data.containers import duration, has_stream
 from givekws.data.media import FRAME_RATE, FRAME_SIZE, SAMPLE_RATE, Picture, Sound, resample, shows_mouth
 from givekws.data.mouths import NoFace, crop_mouth
@@ -104,23 +105,18 @@ class Recording:
         ends = (duration(x) if isinstance(x, str) else len(x) / rates[s] for s, x in self.sources.items())
         return max(0.0, (max(ends) if math.isinf(self.end) else self.end) - self.start)
 
-    @contextmanager
-    def cropped(self) -> Iterator["Recording"]:
+    def cropped(self) -> "Recording":
         """With the mouth cut from a face video. If no face is found, the sound is used alone."""
         video = self.sources.get("video")
         if not isinstance(video, str) or shows_mouth(video):
-            yield self
-            return
-        with tempfile.TemporaryDirectory() as scratch:
-            sources = self.sources | {"video": f"{scratch}/mouth.mp4"}
-            try:
-                crop_mouth(video, Path(scratch, "mouth.mp4"), with_sound=False, shown=True)
-            except NoFace:
-                if "audio" not in sources:
-                    raise
-                log.warning(f"no face was found in {self.name}, so its sound is used alone")
-                del sources["video"]
-            yield replace(self, sources=sources)
+            return self
+        crop = _crop(video, source_stamp(video))
+        if not crop.fault:
+            return replace(self, sources=self.sources | {"video": str(crop.file)})
+        if "audio" not in self.sources:
+            raise crop.fault
+        log.warning(f"no face was found in {self.name}, so its sound is used alone")
+        return replace(self, sources={"audio": self.sources["audio"]})
 
     def read(self, first: int, frames: int) -> Block:
         """A stream is shorter, or absent, where it has ended."""
@@ -143,6 +139,24 @@ class Recording:
             going = replace(going, sources={s: going.sources[s] for s, x in block.alive.items() if len(x) > step})
             if not going.sources:
                 return
+
+
+class _Crop:
+    """A face video's mouth, in a temporary file that lasts as long as this does."""
+
+    def __init__(self, source: str) -> None:
+        self.file, self.fault = Path(tempfile.mkdtemp(), "mouth.mp4"), None
+        weakref.finalize(self, shutil.rmtree, self.file.parent, ignore_errors=True)
+        try:
+            crop_mouth(source, self.file, with_sound=False, shown=True)
+        except NoFace as error:
+            self.fault = error
+
+
+@functools.lru_cache(maxsize=16)
+def _crop(source: str, version: str) -> _Crop:
+    """Kept, for a recording's other segments and later queries."""
+    return _Crop(source)
 
 
 def _as_samples(array: np.ndarray, rate: int) -> np.ndarray:

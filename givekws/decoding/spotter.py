@@ -26,6 +26,7 @@ from givekws.scoring.calibration import sigmoid
 
 File = str | os.PathLike
 SEARCH_FALSE_ALARMS = 10.0  # for a keyword in an hour of speech
+NO_KEYWORD = "expected a keyword from enroll(), such as spotter.enroll(text='blue')"
 
 
 class Decision(NamedTuple):
@@ -65,7 +66,7 @@ class Spotter:
         texts = _listed(text)
         recordings = [Recording.of_streams(sound, None, sample_rate) for sound in _listed(audio)]
         recordings += [Recording.of_streams(None, picture) for picture in _listed(video)]
-        recordings += [Recording.of_file(file, self.judge.takes(0) or MEDIA) for file in _listed(example)]
+        recordings += [Recording.of_file(file, self.judge.takes(0) - {"text"} or MEDIA) for file in _listed(example)]
         return self.enroll_recordings(name, texts, recordings)
 
     def enroll_recordings(self, name: str | None, texts: Sequence[str], recordings: Sequence[Recording]) -> Keyword:
@@ -133,18 +134,15 @@ class Spotter:
     ) -> list[Hit]:
         """With the rejected spans."""
         if not keywords or not all(isinstance(keyword, Keyword) for keyword in keywords):
-            raise UserError("search takes keywords from enroll(), as in search(spotter.enroll(text='blue'), file)")
-        thresholds, hits = self.thresholds(false_alarms, threshold), []
+            raise UserError(NO_KEYWORD)
+        thresholds = self.thresholds(false_alarms, threshold)
         for streams in {tuple(recording.sources) for recording in recordings}:
             for keyword in keywords:
                 head = self.judge.require_head(keyword, streams)
                 if math.isinf(thresholds[head]):
                     raise self._uncalibrated(head)
         search = Search(self.judge, keywords, self.runtime, thresholds)
-        for recording in recordings:
-            with recording.cropped() as cropped:
-                hits += search.hits(cropped)
-        return hits
+        return [hit for recording in recordings for hit in search.hits(recording.cropped())]
 
     def _query(self, audio: Any, video: Any, sample_rate: int) -> Recording:
         if audio is None and video is None:
@@ -155,9 +153,10 @@ class Spotter:
         return Recording.of_streams(audio, video, sample_rate)
 
     def _logit(self, keyword: Keyword, query: Recording) -> tuple[float, str]:
-        with query.cropped() as cropped:
-            head = self.judge.require_head(keyword, cropped.sources)
-            return float(query_logits(self.judge, [keyword], cropped, self._exact)[0]), head
+        if not isinstance(keyword, Keyword):
+            raise UserError(NO_KEYWORD)
+        head = self.judge.require_head(keyword, (query := query.cropped()).sources)
+        return float(query_logits(self.judge, [keyword], query, self._exact)[0]), head
 
     def thresholds(self, false_alarms: float | None = None, threshold: float | None = None) -> dict[str, float]:
         """The logit that a search asks of each head. One that is not calibrated accepts nothing."""
@@ -188,8 +187,7 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _read_example(recording: Recording) -> dict[str, np.ndarray]:
-    with recording.cropped() as cropped:
-        block = cropped.read(0, round(MAX_SECONDS * FRAME_RATE) + 1)
+    block = recording.cropped().read(0, round(MAX_SECONDS * FRAME_RATE) + 1)
     if block.seconds > MAX_SECONDS or not block.streams(0, block.frames):
         fault = (
             f"is over the limit of {MAX_SECONDS:g} s" if block.seconds > MAX_SECONDS else "is silent, or stands still"

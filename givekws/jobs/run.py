@@ -26,6 +26,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 GIVEKWS = [sys.executable, "-m", "givekws"]
 LOCAL = "givekws run-local"
+OWN_LAUNCHERS = {"run.pl": "run-local", "slurm.pl": "run-slurm"}  # stand in where Kaldi's are not installed
 SHARD, MAX_SHARDS = 256, 100  # shards grow past that size to keep to that number
 LOCAL_JOBS, SCHEDULED_JOBS = 16, 8  # the most by default, and the default
 LAG = 70  # seconds for which a shared file system may hide a new file
@@ -59,6 +60,8 @@ class Launcher:
             return [*GIVEKWS, *options]
         places = [program, self.recipe / program, self.recipe / "utils" / program]
         if not (found := next(filter(None, (shutil.which(str(place)) for place in places)), None)):
+            if own := OWN_LAUNCHERS.get(Path(program).name):
+                return [*GIVEKWS, own, *options]
             raise UserError(f"the launcher '{program}' is not a program on PATH or in {self.recipe}. See cmd.sh.")
         return [str(Path(found).absolute()), *options]
 

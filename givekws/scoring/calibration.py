@@ -6,6 +6,7 @@ from givekws.scoring.metrics import Ranked, Roc
 
 RIDGE = 1e-4  # keeps the weights finite where the scores separate the classes
 TAIL = 20  # the highest false alarms, whose spread tells how rarer ones would score
+RAREST = 0.1  # of a false alarm: beyond ten times the data, extrapolation says nothing
 
 
 def sigmoid(logits: np.ndarray | float) -> np.ndarray:
@@ -46,4 +47,4 @@ def threshold_for(false_alarms: np.ndarray, allowed: float) -> float:
     tail = min(TAIL, len(ordered) // 2)
     if allowed >= tail:
         return float(np.interp(allowed - 0.5, np.arange(len(ordered)), ordered))
-    return float(ordered[tail] + (ordered[:tail] - ordered[tail]).mean() * np.log(tail / allowed))
+    return float(ordered[tail] + (ordered[:tail] - ordered[tail]).mean() * np.log(tail / max(allowed, RAREST)))

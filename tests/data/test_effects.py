@@ -3,6 +3,7 @@ import pytest
 from helpers import tone
 
 from givekws.data import effects
+from givekws.data.changes import Change
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.media import read_media
@@ -53,7 +54,7 @@ def test_a_borrowed_stream_has_other_words(corpus):
 
 
 def test_a_cut_takes_the_same_stretch_of_sound_and_picture():
-    change, clip = Change("clean", effects=[Cut(0.6)]), Clip("a", "a", "s")
+    change, clip = Change("clean", effects=[effects.Cut(0.6)]), Clip("a", "a", "s")
     samples, frames = change.apply(clip, np.arange(32000) / 640), change.apply(clip, np.arange(50))
     assert 20 <= len(frames) <= 35
     np.testing.assert_allclose(samples[[0, -1]], frames[[0, -1]], atol=2)

@@ -83,7 +83,10 @@ def test_a_sentence_gets_the_score_of_its_best_span(spotter, blue, talk, corpus)
     without = [
         np.concatenate(x) for x in zip(*(media(corpus, f"m4-{w}") for w in ("green", "red_ship") * 2), strict=True)
     ]
-    assert spotter.score(blue, talk.audio, talk.video) > 0.9 > 0.3 > spotter.score(blue, *without)
+    best = max(hit.score for hit in spotter.search(blue, audio=talk.audio, video=talk.video))
+    misses = [1 - score for score in (spotter.score(blue, talk.audio, talk.video), best, spotter.score(blue, *without))]
+    assert misses[0] == pytest.approx(misses[1], rel=0.5)
+    assert misses[2] > 100 * misses[0]
 
 
 def test_arrays_score_as_files_do(spotter, blue, corpus):
@@ -242,7 +245,7 @@ def test_the_manuals_commands_and_code_run(givekws, able, talk, corpus, tmp_path
     write(tmp_path, **{"keywords.txt": "blue\ngreen\n"})
     pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("decoding", "search"))
     for block in re.findall(r"```bash\n(.*?)```", pages, re.DOTALL):
-        for program, *words in (shlex.split(line, comments=True) for line in block.splitlines()):
+        for program, *words in (shlex.split(line, comments=True) for line in block.splitlines() if line):
             assert givekws(*words).status == 0 if program == "givekws" else run(program, *words, cwd=tmp_path)
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", pages, re.DOTALL)), names)

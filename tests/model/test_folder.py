@@ -1,7 +1,11 @@
+import json
 import shutil
 
+import numpy as np
 import pytest
+from helpers import ROOT, formula_clip
 
+from givekws import Keyword, Spotter
 from givekws.errors import UserError
 from givekws.model.folder import ModelFolder
 
@@ -24,3 +28,18 @@ def test_a_model_that_cannot_be_opened_says_why(model, tmp_path, file, old, new,
     (copy / file).write_bytes((copy / file).read_bytes().replace(old, new))
     with pytest.raises(UserError, match=message):
         ModelFolder.open(copy).load_network()
+
+
+def test_a_model_and_a_keyword_of_format_1_still_give_their_scores():
+    """The weights are random. These files stand for users' own, so they must never be made again."""
+    folder = ROOT / "tests/model/format1"
+    spotter, (first, second, third) = Spotter.load(folder / "model"), map(formula_clip, (1, 2, 3))
+    typed = spotter.enroll("red blue")
+    scores = {
+        "tva_va": spotter.score(Keyword.load(folder / "keyword.safetensors"), *second),
+        "t_a": spotter.score(typed, third[0]),
+        "v_v": spotter.score(spotter.enroll(video=first[1]), video=third[1]),
+    }
+    assert scores == pytest.approx(json.loads((folder / "scores.json").read_text()), abs=1e-4)
+    assert spotter.score(spotter.enroll("blue", *first), *second) == pytest.approx(scores["tva_va"], abs=1e-4)
+    assert spotter.decide(typed, third[0]).llr == pytest.approx(2 * np.log(scores["t_a"] / (1 - scores["t_a"])) + 1)

@@ -43,7 +43,19 @@ def test_one_pair_gets_one_score_everywhere_even_after_a_move(givekws, finished,
     shutil.rmtree(finished)
     monkeypatch.setattr(jobs, "SHARD", 4)
     for count in (1, 2):
-        assert givekws("decode", "--nj", count, model, corpus / "test", tmp_path / f"out{count}", *EXACT).status == 0
+        assert (
+            givekws(
+                "decode",
+                "--nj",
+                count,
+                *["--cmd", "run.pl"] * (count > 1),
+                model,
+                corpus / "test",
+                tmp_path / f"out{count}",
+                *EXACT,
+            ).status
+            == 0
+        )
     assert list((tmp_path / "out2/log").glob("audio.*.log"))
     np.testing.assert_allclose(logits(tmp_path / "out1/scores"), logits(tmp_path / "out2/scores"), atol=1e-5)
     np.testing.assert_allclose(logits(tmp_path / "out1/scores"), expected, atol=1e-3)

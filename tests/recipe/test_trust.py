@@ -1,7 +1,6 @@
 """Runs that are killed, starved of disk space, or started side by side."""
 
 import json
-import os
 import re
 import resource
 import shutil
@@ -55,7 +54,7 @@ MOMENTS = {1: 25, 2: 8, 3: 50, 4: 20, 5: 10, 6: 5}  # by stage: fewer than the c
 
 def test_a_run_that_is_killed_in_every_stage_ends_with_the_scores_of_an_unbroken_one(arguments, trained, work):
     rng, pipes = (
-        np.random.default_rng(int(os.environ.get("KILL_SEED", 0))),
+        np.random.default_rng(0),
         dict.fromkeys(["stdin", "stdout"], subprocess.PIPE),
     )
     with subprocess.Popen([sys.executable, "-c", KILLER], text=True, **pipes) as killer:
@@ -108,16 +107,17 @@ def test_two_systems_make_their_shared_dumps_side_by_side(arguments, stages, cor
 
 
 def test_decoding_waits_for_another_run_in_its_experiment(stages, finished, caplog):
-    lock = FileLock(finished / "exp/small/.lock", thread_local=False)
+    held = threading.Event()
 
-    def release_once_told():
-        deadline = time.monotonic() + 60
-        while "waiting" not in caplog.text and time.monotonic() < deadline:
-            time.sleep(0.05)
-        lock.release()
+    def hold_until_told():
+        with FileLock(finished / "exp/small/.lock"):
+            held.set()
+            deadline = time.monotonic() + 60
+            while "waiting" not in caplog.text and time.monotonic() < deadline:
+                time.sleep(0.05)
 
-    lock.acquire()
-    threading.Thread(target=release_once_told).start()
+    threading.Thread(target=hold_until_told).start()
+    held.wait()
     assert "waiting for another run, which is working in" in stages(5, 5).err
 
 

@@ -7,7 +7,7 @@ from givekws.data.changes import Change
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.features import FeatureTable
-from givekws.training.batches import Batches
+from givekws.training.batches import Batches, Variant
 from givekws.training.units import UnitTable
 
 TEXTS = ["ab", "ab", "abc", "abc", "cb", "cb"]
@@ -21,13 +21,15 @@ def table(offset):
 
 
 @pytest.fixture
-def batches():
+def batches(request):
     data = DataDir({str(n): Clip(str(n), "r", "s", text=text) for n, text in enumerate(TEXTS)})
     config = small_config(training={"pairs_per_epoch": 2000, "batch_size": 2000, "drop_video": 0.3})
     units = UnitTable({name: clip.text for name, clip in data.clips.items()}, Letters(), ())
     tables = {"text": table(0), "audio": table(0), "video": table(0)}
     noisy = [(Change("copy1", [-5.0]), table(100)), (Change("copy2", [3.0]), table(200))]
-    return Batches(config, data, units, tables, noisy, {"units", "snr", "clean_audio"})
+    return Batches(
+        config, data, units, tables, noisy, {"units", "snr", "clean_audio"}, getattr(request, "param", list)()
+    )
 
 
 def test_noise_goes_into_its_share_of_the_queries_only(batches):
@@ -46,3 +48,12 @@ def test_each_epoch_has_fresh_pairs_that_can_be_drawn_again(batches):
     first, again, second = (next(batches.epoch(e, 0, torch.device("cpu"))).enroll["text"].values for e in (0, 0, 1))
     assert torch.equal(first, again)
     assert not torch.equal(first, second)
+
+
+@pytest.mark.parametrize("batches", [lambda: [Variant(0.5, table(0), None, table(300), True)]], indirect=True)
+def test_a_cut_query_is_never_a_target(batches):
+    (batch,) = batches.epoch(0, 0, torch.device("cpu"))
+    cut = (batch.query["video"].values[:, 0, 0] >= 300)[batch.query.present["video"]]
+    labels = batch.labels[batch.query.present["video"]].bool()
+    assert not cut[labels].any()
+    assert cut[~labels].float().mean() == pytest.approx(0.5, abs=0.05)
