@@ -3,7 +3,7 @@
 import argparse
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -112,7 +112,8 @@ def hardware_of(args: Namespace, logs: Path | None = None) -> "Hardware":
     from givekws.stages.options import Resources
 
     given = {field.name: getattr(args, field.name) for field in fields(Resources) if field.name in args}
-    return Hardware(Resources(**given | ({} if logs else {"cmd": LOCAL})), logs, ask_ngpu=False)
+    resources = Resources(**given)
+    return Hardware(resources if logs else replace(resources, cmd=LOCAL), logs, ask_ngpu=False)
 
 
 def change_of(args: Namespace, config: "NoiseConfig") -> "Change":

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 
 from givekws.data.alignments import Alignment, by_utterance, read_ctm, write_ctm
@@ -109,18 +110,15 @@ class DataDir:
         """Write the tables that apply, sorted as Kaldi wants them. Trials keep their order."""
         clips = [self.clips[name] for name in sorted(self.clips)]
         whole = all(clip.id == clip.recording and not clip.start and clip.end is None for clip in clips)
-        by_speaker = defaultdict(list)
-        for clip in clips:
-            by_speaker[clip.speaker].append(clip.id)
         trials = self.trials or Trials([], [])
         tables = {
             **{SCP[s]: sorted({f"{c.recording} {getattr(c, s)}" for c in clips if c.has(s)}) for s in MEDIA},
             "segments": [] if whole else [f"{c.id} {c.recording} {c.start} {c.end or -1}" for c in clips],
             "text": [f"{clip.id} {clip.text}" for clip in clips if clip.text],
             "utt2spk": [f"{clip.id} {clip.speaker}" for clip in clips],
-            "spk2utt": [" ".join([speaker, *by_speaker[speaker]]) for speaker in sorted(by_speaker)],
+            "spk2utt": spk2utt({clip.id: clip.speaker for clip in clips}),
             "trials": list(trials.lines()),
-            "trial_ids": [f"{number} {e} {q}" for number, (e, q) in zip(trials.ids or (), trials, strict=False)],
+            "trial_ids": trials.id_lines(),
             "merged": [f"{old} {new}" for old, new in sorted(self.merged.items())],
             LOST: [f"{name} {reason}" for name, reason in sorted(self.lost.items())],
             "lost_trials": self.lost_trials,
@@ -189,6 +187,12 @@ class DataDir:
 
 def is_data_dir(folder: Path) -> bool:
     return any((folder / name).is_file() for name in SCP.values())
+
+
+def spk2utt(speakers: Mapping[str, str]) -> list[str]:
+    """That table's lines, from each utterance's speaker."""
+    pairs = sorted((speaker, name) for name, speaker in speakers.items())
+    return [" ".join([speaker, *(name for _, name in own)]) for speaker, own in groupby(pairs, lambda pair: pair[0])]
 
 
 def missing_recordings(folder: Path) -> set[str]:

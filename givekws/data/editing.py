@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from givekws.data.alignments import write_ctm
-from givekws.data.datadir import SCP, DataDir, is_data_dir, missing_recordings
+from givekws.data.datadir import SCP, DataDir, is_data_dir, missing_recordings, spk2utt
 from givekws.data.media import clip_seconds
 from givekws.data.tables import read_rows
 from givekws.data.trials import Trials
@@ -43,10 +43,7 @@ def fix(folder: Path) -> str:
         ]
         for name, table in tables.items()
     }
-    by_speaker = defaultdict(list)
-    for name in sorted(utterances):
-        by_speaker[tables["utt2spk"][name]].append(name)
-    kept["spk2utt"] = [" ".join([speaker, *by_speaker[speaker]]) for speaker in sorted(by_speaker)]
+    kept["spk2utt"] = spk2utt({name: tables["utt2spk"][name] for name in utterances})
     for name, keys in zip(LISTS, (slice(2), slice(1, 3), slice(1), slice(1)), strict=True):
         known = utterances | recordings if name.endswith(".ctm") else utterances
         if (folder / name).exists():

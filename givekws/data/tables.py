@@ -1,5 +1,6 @@
 """Kaldi's text tables. Readers add to a list of problems, so that all of them can be shown at once."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,3 +24,10 @@ def read_table(path: Path, what: str, problems: list[str]) -> dict[str, tuple[in
             problems.append(f"{path}:{number}: '{key}' is already on line {table[key][0]}")
         table.setdefault(key, (number, "".join(rest)))
     return table
+
+
+def read_lexicon(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+    """Each entry's line, word and phones. Comments, Kaldi's entries for silence and noise, and `(2)` are left out."""
+    for number, (word, *phones) in read_rows(path):
+        if not word.startswith((";;;", "<", "!", "[")):
+            yield number, re.sub(r"\(\d+\)$", "", word), phones

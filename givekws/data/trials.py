@@ -84,6 +84,9 @@ class Trials:
             label = "" if self.labels is None else " target" if self.labels[position] else " nontarget"
             yield f"{enroll} {query}{label}"
 
+    def id_lines(self) -> list[str]:
+        return [f"{number} {enroll} {query}" for number, (enroll, query) in zip(self.ids or (), self, strict=False)]
+
 
 def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
     """Write `<enroll> <query> <logit>` for each trial, to standard output if the path is `-`."""

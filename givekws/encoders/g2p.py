@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from givekws.data.alignments import VOWELS, plain_phone
-from givekws.data.tables import read_rows
+from givekws.data.tables import read_lexicon
 from givekws.encoders.base import TextEncoder, text_encoders
 from givekws.encoders.english import english_words
 from givekws.errors import UserError
@@ -108,13 +108,11 @@ class G2p(TextEncoder):
 
     def _read_lexicon(self, path: Path) -> str:
         entries = []
-        for number, (word, *phones) in read_rows(path):
-            if word.startswith((";;;", "<", "!", "[")):  # comments, and Kaldi's entries for silence and noise
-                continue
+        for number, word, phones in read_lexicon(path):
             phones = [phone.upper() for phone in phones]
             if not phones or not all(map(_symbols, phones)):
                 raise UserError(f"{path}:{number}: expected a word and its ARPAbet phones, as in 'blue B L UW1'")
-            spelled = self.words(word.partition("(")[0])
+            spelled = self.words(word)
             if len(spelled) != 1:
                 raise UserError(f"{path}:{number}: text is split into '{' '.join(spelled)}', so give each its own line")
             entries.append(" ".join([*spelled, *phones]) + "\n")

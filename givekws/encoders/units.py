@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
 from givekws.data.alignments import plain_phone
-from givekws.data.tables import read_rows
+from givekws.data.tables import read_lexicon
 from givekws.data.words import plain_words
 from givekws.encoders.base import TextEncoder, TrainingSet, text_encoders
 from givekws.errors import UserError
@@ -61,12 +61,10 @@ class Lexicon(_Numbered):
 
     def load_pretrained(self) -> None:
         entries = []
-        for number, (word, *phones) in read_rows(self.lexicon):
-            if word.startswith((";;;", "<", "!", "[")):  # comments, and Kaldi's entries for silence and noise
-                continue
+        for number, word, phones in read_lexicon(self.lexicon):
             if not phones or re.fullmatch(r"\d*\.\d+", phones[0]):
                 raise UserError(f"{self.lexicon}:{number}: expected a word and its phones, with no probability")
-            entries.append(" ".join(["".join(plain_words(re.sub(r"\(\d+\)$", "", word))), *phones]))
+            entries.append(" ".join(["".join(plain_words(word)), *phones]))
         self.restore({"entries": text_tensor("\n".join(entry for entry in entries if not entry.startswith(" ")))})
 
     def restore(self, state: Mapping[str, Tensor]) -> None:

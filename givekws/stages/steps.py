@@ -90,9 +90,11 @@ def decode(
     scored, _, _ = _score(Judge(model), enroll, data, trials, change, out, hardware)
     write_scores(out / "scores", trials, scored.logits)
     if not is_data_dir(out):
-        ids = [f"{number} {e} {q}" for number, (e, q) in zip(trials.ids or (), trials, strict=False)]
-        for name, lines in {"trials": list(trials.lines()), "trial_ids": ids, "lost_trials": data.lost_trials}.items():
-            write_lines(out / name, lines) if lines else (out / name).unlink(missing_ok=True)
+        tables = {"trials": list(trials.lines()), "trial_ids": trials.id_lines(), "lost_trials": data.lost_trials}
+        for name, lines in tables.items():
+            (out / name).unlink(missing_ok=True)
+            if lines:
+                write_lines(out / name, lines)
     log.info(f"scored {scored.summary()}, into {out / 'scores'}")
 
 

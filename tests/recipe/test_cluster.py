@@ -50,7 +50,7 @@ def test_a_whole_recipe_runs_on_slurm_with_the_local_scores(slurm, corpus, train
     done = run(RUN, *given, "--ngpu", 0, cmd_backend="slurm", **slurm)
     assert "epoch 2/2" in done.stderr
     jobs = {log.name.partition(".")[0] for log in work.glob("log/small/*.log")}
-    assert jobs == {"hash", "check", "align", "lipreader", "features", "train", "decode"}
+    assert jobs == {"hash", "check", "align", "lipreader", "features", "train", "calibrate", "decode"}
     assert "JobName=train" in run("scontrol", "show", "jobs", **slurm).stdout
     ours, local = (logits(folder / "exp/small/decode/test/snr-5/scores") for folder in (work, trained))
     np.testing.assert_allclose(ours, local, atol=0.01)
