@@ -1,4 +1,4 @@
-"""Search joined sentences of grid_qeks: recall, false alarms, and what the cheap pass loses. See docs/decoding.md."""
+"""Search joined sentences of grid_qeks: recall, false alarms, and what the cheap pass loses. See docs/search.md."""
 
 import argparse
 import math

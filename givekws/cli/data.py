@@ -5,15 +5,7 @@ import logging
 import math
 from argparse import Namespace
 
-from givekws.cli.arguments import (
-    at_least,
-    command,
-    flag,
-    jobs,
-    one_of,
-    option,
-    path,
-)
+from givekws.cli.arguments import at_least, command, flag, jobs, one_of, option, path
 from givekws.errors import UserError, refuse
 
 log = logging.getLogger(__name__)
@@ -90,7 +82,7 @@ def subset_data(args: Namespace) -> None:
         names = [clip.id for clip in data.clips.values() if (clip.id if args.utt_list else clip.speaker) in keys]
     else:
         names = editing.choose(data, next((w for w in WAYS if getattr(args, w.replace("-", "_"))), ""), args.count)
-    editing.save(part := editing.subset(data, names), args.dest)
+    editing.save(part := editing.subset(data, names), args.dest, [args.source])
     log.info(f"{args.dest}: {part.describe()}")
 
 
@@ -101,7 +93,7 @@ def combine_data(args: Namespace) -> None:
     from givekws.data.datadir import DataDir
 
     whole = editing.combine({source.resolve(): DataDir.read(source, math.inf) for source in args.sources})
-    editing.save(whole, args.dest)
+    editing.save(whole, args.dest, args.sources)
     log.info(f"{args.dest}: {whole.describe()}")
 
 

@@ -145,17 +145,12 @@ def spot(args: Namespace) -> None:
             "plain text would not tell the rejected spans from the rest. Give --json or --format with --all."
         )
     spotter = open_spotter(args.model, hardware.here)
-    recordings, keywords = (
-        [Recording.of_file(file, _searched(args, spotter)) for file in files],
-        _keywords(args, spotter),
-    )
-    hits = Searching(args.model, keywords, args.false_alarms, args.threshold, hardware.runtime).run(
-        recordings, hardware
-    )
+    recordings = [Recording.of_file(file, _searched(args, spotter)) for file in files]
+    keywords = _keywords(args, spotter)
+    hits = Searching(args.model, keywords, args.false_alarms, args.threshold).run(recordings, hardware)
     listed = [hit for hit in hits if hit.accepted or args.all or form == "kwslist"]
-    for line in hit_lines(
-        form, listed, [keyword.name for keyword in keywords], args.keywords.name if args.keywords else ""
-    ):
+    names, kwlist = [keyword.name for keyword in keywords], args.keywords.name if args.keywords else ""
+    for line in hit_lines(form, listed, names, kwlist):
         print(line)
     log.info(f"found {sum(hit.accepted for hit in hits):,} occurrences")
 
@@ -172,9 +167,7 @@ def search(args: Namespace) -> None:
     spotter = open_spotter(args.model, hardware.here)
     recordings = recordings_of(DataDir.read(args.data_dir, math.inf), _searched(args, spotter))
     texts = enroll_all(spotter, args.keywords, args.enroll_dir)
-    hits = Searching(args.model, list(texts), args.false_alarms, args.threshold, hardware.runtime).run(
-        recordings, hardware
-    )
+    hits = Searching(args.model, list(texts), args.false_alarms, args.threshold).run(recordings, hardware)
     named, seconds = {keyword.name: text for keyword, text in texts.items()}, sum(each.seconds for each in recordings)
     write_search(args.out_dir, hits, named, seconds, args.keywords.name if args.keywords else "")
 

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 KEYED = (*SCP.values(), "segments", "text", "utt2spk")
 LISTS = ("trials", "trial_ids", "phones.ctm", "words.ctm")
 TABLES = (*KEYED, *LISTS, "spk2utt", "as_is", "merged", "lost", "lost_trials")
+# Kaldi's further tables, by what their keys are. We do not read them, but keep them in step.
+FURTHER = {"id": ("utt2*", "feats*.scp", "vad.scp"), "speaker": ("spk2*", "cmvn.scp"), "recording": ("reco2*",)}
 
 
 def fix(folder: Path) -> str:
@@ -44,6 +46,8 @@ def fix(folder: Path) -> str:
         for name, table in tables.items()
     }
     kept["spk2utt"] = spk2utt({name: tables["utt2spk"][name] for name in utterances})
+    present = {"id": utterances, "speaker": {tables["utt2spk"][name] for name in utterances}, "recording": recordings}
+    kept |= _further([folder], present)
     for name, keys in zip(LISTS, (slice(2), slice(1, 3), slice(1), slice(1)), strict=True):
         known = utterances | recordings if name.endswith(".ctm") else utterances
         if (folder / name).exists():
@@ -112,13 +116,31 @@ def combine(parts: Mapping[Path, DataDir]) -> DataDir:
     return replace(whole, trials=trials if listed else None, as_is=next(iter(parts.values())).as_is)
 
 
-def save(data: DataDir, folder: Path) -> None:
-    """With absolute paths, so that it works wherever it lies."""
-    if backup := _back_up(folder, TABLES):
+def save(data: DataDir, folder: Path, sources: Sequence[Path]) -> None:
+    """With absolute paths to the media, so that it works wherever it lies."""
+    further = _further(sources, {key: {getattr(clip, key) for clip in data.clips.values()} for key in FURTHER})
+    if backup := _back_up(folder, [*TABLES, *_further_names(folder)]):
         log.info(f"the tables that {folder} held are in {backup}")
     data.write(folder)
     if data.words:
         write_ctm(folder / "words.ctm", data.words)
+    for name, lines in further.items():
+        write_lines(folder / name, lines)
+
+
+def _further_names(folder: Path) -> dict[str, str]:
+    found = {file.name: key for key, globs in FURTHER.items() for glob in globs for file in folder.glob(glob)}
+    return {name: key for name, key in found.items() if name not in TABLES and not name.endswith(("~", ".bak"))}
+
+
+def _further(folders: Sequence[Path], present: Mapping[str, set[str]]) -> dict[str, list[str]]:
+    """The lines of those tables that all the folders have, for the keys that are present."""
+    tables = {}
+    for name, key in _further_names(folders[0]).items():
+        if all((folder / name).is_file() for folder in folders):
+            rows = {first: rest for folder in folders for first, rest in _read_keyed(folder / name).items()}
+            tables[name] = [f"{first} {rows[first]}" for first in sorted(rows.keys() & present[key])]
+    return tables
 
 
 def _spread(names: list[str], number: int) -> list[str]:

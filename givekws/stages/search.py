@@ -59,15 +59,15 @@ class Searching:
     keywords: Sequence[Keyword]
     false_alarms: float | None
     threshold: float | None
-    runtime: Runtime
 
     def run(self, recordings: Sequence[Recording], hardware: Hardware) -> list[Hit]:
         """With the rejected spans."""
         jobs = hardware.jobs(networks=True, decoding=True, shared=True)
-        return [Hit(*hit) for hits in jobs.map("search", self._hits, recordings, None, 1) for hit in hits]
+        work = functools.partial(self._hits, hardware.runtime)
+        return [Hit(*hit) for hits in jobs.map("search", work, recordings, None, 1) for hit in hits]
 
-    def _hits(self, recording: Recording) -> list[Hit]:
-        spotter = open_spotter(self.model, self.runtime)
+    def _hits(self, runtime: Runtime, recording: Recording) -> list[Hit]:
+        spotter = open_spotter(self.model, runtime)
         return spotter.search_recordings(self.keywords, [recording], self.false_alarms, self.threshold)
 
 

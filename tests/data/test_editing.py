@@ -50,3 +50,19 @@ def test_parts_keep_their_trials_and_combine_again(givekws, corpus, tmp_path):
     write(tmp_path / "a", text="f4-blue other words\n")
     assert givekws("combine-data", tmp_path / "b", tmp_path / "a", corpus / "test").refused("'f4-blue' differs")
     assert len(DataDir.read(tmp_path / "b").clips) == 13
+
+
+def test_kaldis_further_tables_stay_in_step(givekws, own_corpus, tmp_path):
+    folder = own_corpus / "test"
+    names = list(DataDir.read(folder).clips)
+    write(folder, utt2spk="".join(f"{name} {name[:2]}\n" for name in names), spk2gender="m4 m\nx9 f\nf4 f\n")
+    write(folder, utt2dur="".join(f"{name} 0.5\n" for name in [*names, "ghost"]))
+    assert givekws("fix-data", folder).status == 0
+    assert (folder / "spk2gender").read_text() == "f4 f\nm4 m\n" and "ghost" not in (folder / "utt2dur").read_text()
+    for way in ("first", "last"):
+        assert givekws("subset-data", f"--{way}", folder, 1, tmp_path / way).status == 0
+    assert (tmp_path / "last/spk2gender").read_text() == "m4 m\n"
+    assert givekws("combine-data", tmp_path / "both", tmp_path / "last", tmp_path / "first").status == 0
+    assert (tmp_path / "both/utt2dur").read_text() == "f4-black 0.5\nm4-red_ship 0.5\n"
+    assert givekws("combine-data", tmp_path / "both", tmp_path / "last", own_corpus / "dev").status == 0
+    assert not (tmp_path / "both/utt2dur").exists()
