@@ -109,13 +109,13 @@ def model(trained):
 
 @pytest.fixture(scope="session")
 def able(corpus, tmp_path_factory):
-    """A model folder of best.yaml that has learnt the corpus's five keywords."""
+    """A model folder of search.yaml that has learnt the corpus's five keywords."""
     work = tmp_path_factory.mktemp("able")
     settings = ["visual_encoder_conf={dim: 32, epochs: 30}", "noise={copies: 1, eval_snrs: [5]}", "network.dim=64"]
     settings += ["training={epochs: 1, pairs_per_epoch: 3000, batch_size: 32}"]
     for stage in range(1, 5):
         arguments = [*stage_arguments(stage, corpus, work), "--corpus", corpus, "--noise", corpus / "noise"]
-        arguments += ["--train-config", "best.yaml", "--tag", "able", *(f"--set={setting}" for setting in settings)]
+        arguments += ["--train-config", "search.yaml", "--tag", "able", *(f"--set={setting}" for setting in settings)]
         assert main([str(argument) for argument in arguments]) == 0
     return work / "exp/able/model"
 

@@ -1,6 +1,6 @@
 """The networks on a GPU, with random weights, and what stages 3 to 6 would take at MISP-QEKS's size.
 
-It needs no media, no download and no installation: only torch, numpy, and the libraries in `LIGHT`.
+It needs no media, no download and no installation: only the few libraries that docs/performance.md lists.
 """
 
 import time
@@ -21,7 +21,6 @@ from givekws.model.network import Network
 from givekws.registry import Choice
 from givekws.runtime import Runtime
 
-LIGHT = ["kaldiio", "pydantic", "pyyaml", "rapidfuzz", "safetensors", "tqdm"]
 SOUNDS, VIDEOS = 1_220_000 + 3 * 500_000 + 4 * 110_000, 1_220_000  # with the noisy copies, if no clip repeats
 TRAINED, SCORED = 3 * 500_000, 5 * (110_000 + 3 * 10_000)  # with dev after each epoch
 

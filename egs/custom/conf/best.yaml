@@ -14,8 +14,6 @@ conditions:
   train_early: {video_delay: -0.04, train_share: 0.15, scored: false}
   train_dropped: {dropped: 0.2, train_share: 0.15, scored: false}
   train_covered: {covered: 0.15, train_share: 0.15, scored: false}
-  # Nontargets that start and end within words, as most spans of a search do.
-  train_cut: {cut: 0.6, train_share: 0.35, scored: false}
 training:
   optimizer: adamw
   lr: 0.0015

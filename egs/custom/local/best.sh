@@ -7,6 +7,7 @@ recipe=$(dirname "$(readlink -f "$0")")/..
 
 scoring=(--conditions "$recipe/local/faults.yaml")
 system best --train-config best.yaml
+system search --train-config search.yaml
 seeds=1 system without_floor --train-config best.yaml --set network.video_floor=null
 
 scoring=()
@@ -24,7 +25,6 @@ without evidence network.combine=learned network.video_floor=null
 without linear network.projection=mlp network.shared_layers=2
 without stem audio_encoder_conf.with_stem=false
 without faults conditions.train_{late,early,dropped,covered}.train_share=0
-without cuts conditions.train_cut.train_share=0
 without copies noise.copies=3
 without targets training.{target_share=0.2,hard_share=0.5,epochs=6,halve_every=2}
 without temperature objectives.contrastive=0.1 objectives_conf.contrastive.temperature=1

@@ -1,0 +1,1 @@
+../../../../egs/custom/conf/search.yaml
