@@ -17,21 +17,24 @@ from givekws.data.media import FRAME_RATE, read_media, write_video
 from givekws.data.noise import NoiseBank
 from givekws.data.recordings import SAMPLES, Recording
 from givekws.data.tables import read_rows
+from givekws.decoding.judge import SpanJudge
 from givekws.decoding.proposals import span_lengths
-from givekws.decoding.search import BLOCK, Search, apart
 from givekws.files import write_lines
 from givekws.process import tune_process
-from givekws.scoring.search import evaluate_search
+from givekws.scoring.search import MAX_DISTANCE, correct, evaluate_search
 
 
-class EverySpan(Search):
-    """No cheap pass: every start, with every length that a search could reach."""
-
-    def _search(self, spans):
-        ends = [(span_lengths(keyword)[0], span_lengths(keyword)[-1]) for keyword in self.keywords]
-        for start in range(min(BLOCK, spans.block.frames)):
-            spans.weigh([(k, start, start + n) for k, (low, high) in enumerate(ends) for n in range(low, high + 1)])
-        return apart(spans.logits, lambda guess: self._margin(spans, guess))
+def any_span_finds(spotter, keyword, recording, occurrence):
+    """Try every start and length that a search could reach, and that would count as this occurrence."""
+    low, *_, high = span_lengths(keyword)
+    middle, reach = (occurrence.start + occurrence.end) / 2 * FRAME_RATE, MAX_DISTANCE * FRAME_RATE
+    first = max(0, math.floor(middle - reach - high / 2))
+    block = recording.read(first, math.ceil(2 * reach) + high + 1)
+    spans, thresholds = SpanJudge(spotter.judge, [keyword], block, spotter.runtime), spotter.thresholds()
+    starts, lengths = range(block.frames), range(low, high + 1)
+    spans.weigh([(0, s, s + n) for s in starts for n in lengths if abs(first + s + n / 2 - middle) <= reach])
+    heads = {guess: spans.head(guess) for guess in spans.logits}
+    return any(spans.logits[g][spotter.judge.heads.index(head)] >= thresholds[head] for g, head in heads.items())
 
 
 def join(corpus, sentences, change, out):
@@ -60,7 +63,7 @@ def main():
     parser.add_argument("--keywords", type=int, default=20, help="drawn from each set")
     parser.add_argument("--sentences", type=int)
     parser.add_argument("--no-video", action="store_true")
-    parser.add_argument("--every-span", action="store_true", help="also search without the cheap pass")
+    parser.add_argument("--every-span", action="store_true", help="also try every span at each occurrence missed")
     args = parser.parse_args()
     tune_process()
 
@@ -91,16 +94,19 @@ def main():
     truth = read_occurrences(video.with_suffix(".ctm"), {text: text for text in chosen})
     truth = {text: {video.stem: [x for x in truth[text][video.stem] if counts(text, x.start)]} for text in chosen}
     recording = Recording.of_file(video, streams)
-    for kind in [Search, EverySpan][: 1 + args.every_span]:
-        started = time.monotonic()
-        found = kind(spotter.judge, keywords, spotter.runtime, spotter.thresholds()).hits(recording)
-        print(f"{kind.__name__}: {recording.seconds / (time.monotonic() - started):.1f} times real time")
-        hits = [hit._replace(file=video.stem) for hit in found if counts(hit.keyword, hit.start)]
-        for name, own in (texts | {"all": chosen}).items():
-            results = evaluate_search(
-                [h for h in hits if h.keyword in own], {t: truth[t] for t in own}, recording.seconds
-            )
-            print(f"  {name}:", *(f"{key} {round(value, 2)}" for key, value in results.items()), flush=True)
+    started = time.monotonic()
+    found = spotter.search_recordings(keywords, [recording], None, None)
+    print(f"{recording.seconds:.0f} s, at {recording.seconds / (time.monotonic() - started):.1f} times real time")
+    hits = [hit._replace(file=video.stem) for hit in found if counts(hit.keyword, hit.start)]
+    for name, own in (texts | {"all": chosen}).items():
+        results = evaluate_search([h for h in hits if h.keyword in own], {t: truth[t] for t in own}, recording.seconds)
+        print(f"{name}:", *(f"{key} {round(value, 2)}" for key, value in results.items()), flush=True)
+    if args.every_span:
+        accepted = [hit for hit in hits if hit.accepted]
+        places = [(keyword, x) for keyword in keywords for x in truth[keyword.name][video.stem]]
+        missed = [(k, x) for k, x in places if not correct(accepted, {k.name: {video.stem: [x]}}).any()]
+        lost = sum(any_span_finds(spotter, keyword, recording, occurrence) for keyword, occurrence in missed)
+        print(f"the search finds {len(places) - len(missed)} occurrences, and trying every span {lost} more")
 
 
 if __name__ == "__main__":

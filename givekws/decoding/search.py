@@ -16,7 +16,7 @@ from givekws.scoring.calibration import sigmoid
 BLOCK = 20 * FRAME_RATE  # frames in memory at a time
 PROPOSALS_A_SECOND, FEWEST_PROPOSALS = 0.3, 3  # judged at a time for each keyword; more follow while they prove right
 REACH = 3.0  # logits under the threshold from which a span's ends are still refined
-STEPS = (2, 1)  # frames by which they move
+STEPS = (2, 1, 1)  # frames by which they move
 OVERLAP = 0.25  # of the shorter of two spans, beyond which they are one occurrence
 Value = Callable[[Guess], float]
 
