@@ -60,7 +60,7 @@ def main():
         parser.add_argument(name, type=Path)
     parser.add_argument("--sets", nargs="+", default=["eval_seen", "eval_blind"])
     parser.add_argument("--snr", type=float)
-    parser.add_argument("--keywords", type=int, default=20, help="drawn from each set")
+    parser.add_argument("--keywords", type=int, default=60, help="drawn from each set")
     parser.add_argument("--sentences", type=int)
     parser.add_argument("--no-video", action="store_true")
     parser.add_argument("--every-span", action="store_true", help="also try every span at each occurrence missed")

@@ -16,6 +16,7 @@ from givekws.analysis.markup import condition_title
 from givekws.analysis.systems import System
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]  # told apart with any colour vision
+GREY = "#555555"  # without video
 LINES, MARKERS = ["-", "--", "-.", (0, (1, 1))], "osD^vP"
 DET_TICKS = [0.1, 0.5, 2, 5, 10, 20, 40, 60, 80]  # percent
 Styles = dict[System, dict[str, Any]]
@@ -42,14 +43,16 @@ def study_figures(study: Study) -> Iterator[Drawn]:
 
 
 def _styles(systems: list[System]) -> Styles:
-    encoders = dict.fromkeys(system.encoder or system.name for system in reversed(systems) if system.encoder != "none")
-    colours = dict(zip(encoders, cycle(COLOURS))) | {"none": "#555555"}
+    """Where the encoder tells no systems apart, each has a colour of its own."""
+    several = len({system.encoder for system in systems} - {"none"}) > 1
+    keys = {s: s.encoder if s.encoder and (several or s.encoder == "none") else s.name for s in reversed(systems)}
+    colours = dict(zip(dict.fromkeys(key for key in keys.values() if key != "none"), cycle(COLOURS)))
     fusions = sorted(
         {system.fusion for system in systems}, key=lambda fusion: (fusion != "give", fusion == "none", fusion)
     )
     lines = dict(zip(fusions, cycle(LINES)))
     return {
-        system: {"color": colours[system.encoder or system.name], "linestyle": lines[system.fusion], "marker": marker}
+        system: {"color": colours.get(keys[system], GREY), "linestyle": lines[system.fusion], "marker": marker}
         for system, marker in zip(systems, cycle(MARKERS))
     }
 
