@@ -17,9 +17,6 @@ R = TypeVar("R")
 M = TypeVar("M", bound=nn.Module)
 PRECISIONS = ("auto", "float32", "bfloat16")
 
-# A CPU compiles a bfloat16 kernel for each shape of product, and by default keeps too few for one epoch's batches.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
-
 
 @dataclass(frozen=True)
 class Runtime:
@@ -53,6 +50,7 @@ class Runtime:
         return 8 if self.device.type == "cuda" else 1
 
     def autocast(self) -> torch.autocast:
+        keep_kernels(4096, 1024)  # the default is too few for one epoch's batches
         return _autocast(self.device, self.dtype == torch.bfloat16)
 
     def infer(self, module: M, function: Callable[[M, T], R], batches: Sequence[T]) -> list[R]:
@@ -87,6 +85,12 @@ class Runtime:
         if self.device.type == "cuda":
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def keep_kernels(products: int, convolutions: int) -> None:
+    """A CPU compiles a kernel for each shape, and keeps so many. Only a process's first call counts."""
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", str(products))
+    os.environ.setdefault("LRU_CACHE_CAPACITY", str(convolutions))
 
 
 def full_precision(device: torch.device) -> torch.autocast:

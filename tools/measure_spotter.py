@@ -6,7 +6,6 @@ import tempfile
 import time
 from itertools import cycle, islice
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 from benchmarks.timing import GIVEKWS, timed
@@ -36,9 +35,10 @@ def main():
             enrolled += ["--enrolled", file.with_suffix(".keyword")]
         for clip, example, query in 3 * [*zip(clips, files, reversed(files), strict=True)]:
             started = time.perf_counter()
-            spotter.score(spotter.enroll(clip.text, example, example), query, query)
-            seconds.append(time.perf_counter() - started)
-        print(f"one pair, with its enrolment: {1000 * median(seconds):.0f} ms, at most {1000 * max(seconds):.0f}")
+            keyword, between = spotter.enroll(clip.text, example, example), time.perf_counter()
+            spotter.score(keyword, query, query)
+            seconds.append((between - started, time.perf_counter() - between))
+        print("one pair: {:.0f} ms to enrol and {:.0f} ms to score".format(*1000 * np.median(seconds, 0)))
 
         media = Recording.of_file(args.video, MEDIA).read(0, 600 * FRAME_RATE).media
         for minutes in args.minutes:

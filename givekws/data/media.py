@@ -16,6 +16,7 @@ SAMPLE_RATE = 16_000
 FRAME_RATE = 25
 FRAME_SIZE = 96
 OVERSHOOT = 0.1  # seconds by which a segment may outlast its recording: times are rounded, and streams end apart
+PLAIN = {"s16": ("int16", 32768), "fltp": ("float32", 1)}  # what WAV and AAC decode to, and their full scale
 WINDOW = 20  # seconds of a long recording whose clips one decoding serves
 
 
@@ -148,9 +149,10 @@ def _mono(first: Any, rest: Iterable[Any]) -> Iterator[np.ndarray]:
     import av
 
     frames = itertools.chain([first], rest)
-    if (first.format.name, first.sample_rate, first.layout.nb_channels) == ("s16", SAMPLE_RATE, 1):
+    if first.format.name in PLAIN and (first.sample_rate, first.layout.nb_channels) == (SAMPLE_RATE, 1):
         # The usual corpus file. Setting up a resampler would take longer than reading it.
-        return (np.frombuffer(frame.planes[0], np.int16, frame.samples) / np.float32(32768) for frame in frames)
+        kind, scale = PLAIN[first.format.name]
+        return (np.frombuffer(frame.planes[0], kind, frame.samples) / np.float32(scale) for frame in frames)
     resampler = av.AudioResampler(format="flt", rate=SAMPLE_RATE)
     parts = (part for frame in itertools.chain(frames, [None]) for part in resampler.resample(frame))
     return (part.to_ndarray().reshape(part.samples, -1).mean(1) for part in parts)

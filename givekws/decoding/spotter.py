@@ -21,7 +21,7 @@ from givekws.errors import UserError
 from givekws.model.calibration import Calibration, HeadCalibration, threshold_at
 from givekws.model.folder import ModelFolder
 from givekws.registry import load_plugins
-from givekws.runtime import Runtime
+from givekws.runtime import Runtime, keep_kernels
 from givekws.scoring.calibration import sigmoid
 
 File = str | os.PathLike
@@ -40,6 +40,7 @@ class Spotter:
     """Sound is a file or an array of samples, and video a file or an array of mouth pictures at 25 fps."""
 
     def __init__(self, model: ModelFolder, runtime: Runtime) -> None:
+        keep_kernels(256, 32)  # a search meets ever new shapes, whose kernels would fill a gigabyte to no use
         self.judge, self.runtime, self.calibration = Judge(model), runtime, Calibration.read(model.path)
         # A single clip gains nothing from bfloat16.
         self._exact = replace(runtime, precision="float32") if runtime.precision == "auto" else runtime
