@@ -232,7 +232,7 @@ def test_a_model_without_calibration_asks_for_it(givekws, able, talk, corpus, tm
 
 
 def test_the_manuals_commands_and_code_run(givekws, able, talk, corpus, tmp_path, monkeypatch):
-    """In a new recipe, with the files that docs/decoding.md and docs/search.md name."""
+    """In a new recipe, with the files that the README, docs/decoding.md and docs/search.md name."""
     assert givekws("new-recipe", tmp_path).status == 0
     monkeypatch.chdir(tmp_path)
     shutil.copytree(able, "exp/best/model")
@@ -243,7 +243,7 @@ def test_the_manuals_commands_and_code_run(givekws, able, talk, corpus, tmp_path
         shutil.copy(corpus / f"media/{source}.wav", f"{name}.wav")
     shutil.copy(talk.file, "meeting.mp4")
     write(tmp_path, **{"keywords.txt": "blue\ngreen\n"})
-    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("decoding", "search"))
+    pages = "".join((ROOT / f"{name}.md").read_text() for name in ("README", "docs/decoding", "docs/search"))
     for block in re.findall(r"```bash\n(.*?)```", pages, re.DOTALL):
         for program, *words in (shlex.split(line, comments=True) for line in block.splitlines() if line):
             assert givekws(*words).status == 0 if program == "givekws" else run(program, *words, cwd=tmp_path)
