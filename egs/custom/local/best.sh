@@ -30,4 +30,4 @@ without targets training.{target_share=0.2,hard_share=0.5,epochs=6,halve_every=2
 without temperature objectives.contrastive=0.1 objectives_conf.contrastive.temperature=1
 without adamw training.{optimizer=sgd,lr=0.01,weight_decay=0,batch_size=128}
 
-compare
+compare --contrast give_adamw give
