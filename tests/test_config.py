@@ -59,7 +59,7 @@ def test_a_mistake_is_named(tmp_path, text, message):
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in sorted(ROOT.glob("egs/*/conf/*.yaml")) if path.stem not in ("best", "give_adamw")],
+    [path for path in sorted(ROOT.glob("egs/*/conf/*.yaml")) if path.stem not in ("best", "search", "give_adamw")],
     ids=lambda path: f"{path.parts[-3]}/{path.name}",
 )
 def test_shipped_configurations_keep_the_papers_weights(path):

@@ -5,9 +5,11 @@ import os
 import shutil
 import string
 import subprocess
+import tempfile
 import zipfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -119,8 +121,8 @@ class Mfa(Aligner):
         if len({stem.parent for stem in files}) == 1:
             words.append("--single_speaker")  # otherwise MFA shares the work out by speaker
         write_lines(logfile, [" ".join(map(str, words))])
-        environment = _environment(program) | {"MFA_ROOT_DIR": str(self.workspace / f"{name}_state")}
-        with logfile.open("a") as output:
+        with logfile.open("a") as output, _environment(program) as environment:
+            environment["MFA_ROOT_DIR"] = str(self.workspace / f"{name}_state")
             status = subprocess.call([*map(str, words)], stdout=output, stderr=output, env=environment)
         if status and "NoAlignmentsError" not in logfile.read_text(errors="replace"):
             raise UserError(f"mfa {command} failed with status {status}. See {logfile}.")
@@ -144,9 +146,12 @@ def _program() -> Path:
     return TOOLS / "mfa/bin/mfa"
 
 
-def _environment(program: Path) -> dict[str, str]:
-    """MFA calls Kaldi's programs, which lie beside it."""
-    return {**os.environ, "PATH": f"{program.resolve().parent}{os.pathsep}{os.environ['PATH']}"}
+@contextmanager
+def _environment(program: Path) -> Iterator[dict[str, str]]:
+    """MFA calls Kaldi's programs, which lie beside it. It fails on a space in their path, so it gets a link."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (link := Path(scratch, "bin")).symlink_to(program.resolve().parent)
+        yield {**os.environ, "PATH": f"{link}{os.pathsep}{os.environ['PATH']}"}
 
 
 def _phone_set(model: Path) -> set[str]:
@@ -168,9 +173,8 @@ def _pretrained(model: str) -> Path:
     path, program = root / f"pretrained_models/acoustic/{model}.zip", _program()
     if not path.exists():
         log.info(f"mfa: fetching the acoustic model {model}")
-        subprocess.run(
-            [program, "model", "download", "acoustic", model], env=_environment(program), capture_output=True
-        )
+        with _environment(program) as environment:
+            subprocess.run([program, "model", "download", "acoustic", model], env=environment, capture_output=True)
     if not path.exists():
         raise UserError(f"'mfa model download acoustic {model}' failed. Give a model's path, or null to train one.")
     return path

@@ -29,7 +29,7 @@ def test_the_work_directory_holds_the_documented_files(trained):
     )
     page = (trained / "exp/small/RESULTS.md").read_text()
     assert all(
-        text in page for text in (f"{found['test']['clean']['eer']:.2f}", "openai/whisper-tiny", "run.sh --corpus")
+        text in page for text in (f"{found['test']['clean']['eer']:.2f}", "openai/whisper-tiny", "run.sh", " --corpus ")
     )
     assert "synthetic" not in page
     (scp,) = trained.glob("dump/test-audio-snr-5-*/feats.scp")
@@ -185,7 +185,7 @@ def test_wrong_options_fail_before_any_work(stages, work, corpus, tmp_path):
     for options, message in [
         (["--set", "training.epoch=2"], "Did you mean 'training.epochs'"),
         (["--noise", tmp_path / "nowhere"], "nowhere does not exist"),
-        (["--train-config", "gone.yaml"], "give_adamw.yaml, text_audio.yaml"),
+        (["--train-config", "gone.yaml"], "search.yaml, text_audio.yaml"),
         (["--tag", "../out"], "a tag is a folder's name"),
         (["--device", "abacus"], "cannot use the device 'abacus'"),
     ]:

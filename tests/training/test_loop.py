@@ -73,7 +73,7 @@ def test_training_leaves_a_log_and_curves(stages, work, monkeypatch):
     monkeypatch.setattr(loop, "REPORT_EVERY", 2)
     stages(3, 4, "--tag", "logged", "--set", "objectives.enhancement=0.01", "--precision", "auto")
     log = (work / "exp/logged/train.log").read_text().splitlines()
-    assert "run.sh --corpus" in log[0] and "step 2: total" in log[2]
+    assert "run.sh" in log[0] and " --corpus " in log[0] and "step 2: total" in log[2]
     curves = EventAccumulator(str(work / "exp/logged/tensorboard")).Reload()
     assert [event.step for event in curves.Scalars("loss/enhancement")] == [2, 4, 6, 8]
     assert [event.step for event in curves.Scalars("dev_eer/snr-5")] == [4, 8]
