@@ -127,7 +127,8 @@ def write_video(path: Path, frames: Iterable[np.ndarray], samples: np.ndarray | 
     import av
 
     with av.open(str(path), "w", "mp4") as container:
-        options = {"preset": "veryfast", "threads": "1", "crf": str(crf)}
+        # Without cpu-independent, x264 can code the same pictures differently from one run to the next.
+        options = {"preset": "veryfast", "threads": "1", "crf": str(crf), "x264-params": "cpu-independent=1"}
         stream = container.add_stream("libx264", FRAME_RATE, options, height=FRAME_SIZE, width=FRAME_SIZE)
         if samples is not None:
             container.mux(_encode_sound(container.add_stream("aac", SAMPLE_RATE, layout="mono"), samples))
