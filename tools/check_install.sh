@@ -12,7 +12,7 @@ cd "$place"
 "${PYTHON:-python3}" -m venv venv
 
 if [ "${1-}" = --git ]; then
-    package="givekws[mini] @ git+file://${root// /%20}"
+    package="givekws[mini] @ git+file://localhost${root// /%20}"
 else
     git -C "$root" ls-files -z --cached --others --exclude-standard | tar -C "$root" --null -T - -c | tar -x -C source
     venv/bin/python -m pip wheel --quiet --no-deps ./source
