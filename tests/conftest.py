@@ -44,6 +44,11 @@ class Result(NamedTuple):
         return self.status == 1 and self.err.count("error:") == 1 and all(str(word) in message for word in words)
 
 
+def pytest_collection_modifyitems(items):
+    """Whole recipes take longest, so they start first, and the workers end together."""
+    items.sort(key=lambda item: item.path.parent.name != "recipe")
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

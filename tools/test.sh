@@ -8,4 +8,5 @@ if [ -n "${GIVEKWS_TEST_DATA-}" ]; then
 fi
 "$root/tools/setup.sh" --dev
 cd "$root"
-PATH=$root/tools/venv/bin:$PATH OMP_NUM_THREADS=1 exec python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"
+PATH=$root/tools/venv/bin:$PATH OMP_NUM_THREADS=1 exec python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+    --no-loadscope-reorder "$@"
