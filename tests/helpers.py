@@ -44,6 +44,13 @@ def write(folder, **files):
     return folder
 
 
+def program(path, script):
+    """Write a shell script that can be run."""
+    write(path.parent).joinpath(path.name).write_text(f"#!/usr/bin/env bash\n{script}\n")
+    path.chmod(0o755)
+    return path
+
+
 def tone(seconds=0.5, hertz=440.0):
     return (0.5 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * 16000)) / 16000)).astype(np.float32)
 

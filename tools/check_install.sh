@@ -12,14 +12,14 @@ cd "$place"
 "${PYTHON:-python3}" -m venv venv
 
 if [ "${1-}" = --git ]; then
-    package="givekws[mini] @ git+file://localhost${root// /%20}"
+    package="givekws[mini,crop] @ git+file://localhost${root// /%20}"
 else
     git -C "$root" ls-files -z --cached --others --exclude-standard | tar -C "$root" --null -T - -c | tar -x -C source
     venv/bin/python -m pip wheel --quiet --no-deps ./source
-    package="$(echo givekws-*.whl)[mini]"
+    package="$(echo givekws-*.whl)[mini,crop]"
 fi
 rm -r source
-venv/bin/python -m pip install --quiet --no-compile --constraint "$root/tools/constraints.txt" "$package"
+venv/bin/python -m pip install --quiet --no-compile "$package"  # without constraints, so with the newest libraries
 
 venv/bin/givekws new-recipe recipe
 brief=(--set visual_encoder_conf.epochs=2 --set training.epochs=1 --set noise.copies=1 --set 'noise.eval_snrs=[-5]')

@@ -97,8 +97,10 @@ def _open(source: str, kind: str | None) -> Iterator[tuple[Any, Any]]:
         content = (
             io.BytesIO(_output(source, source_stamp(anchor(source, Path.cwd())))) if is_command(source) else source
         )
+        # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
+        tags: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
         # One packet tells the codec. By default FFmpeg reads a short WAV file to its end to be sure.
-        with av.open(content, options={"max_probe_packets": "1"}, metadata_errors="ignore") as container:
+        with av.open(content, options={"max_probe_packets": "1"}, **tags) as container:
             if container.format.name == "wav" and not is_command(source):
                 _check_wav_size(source)
             if kind and not _streams(container, kind):

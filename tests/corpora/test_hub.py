@@ -1,20 +1,28 @@
 """`--corpus download`, against a stand-in for the hub on this machine."""
 
 import hashlib
+import io
 import json
 import shutil
+import tarfile
 from http.server import BaseHTTPRequestHandler
 
+import pytest
 from helpers import ROOT, run, serving, write
+
+from givekws.corpora.hub import _unpack
+from givekws.errors import UserError
 
 COMMIT = "a" * 40
 
 
-def hub(files, gated):
+def hub(files, gated=False, answers=lambda path: True):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             path, status, headers = self.path.partition("?")[0], 200, {"X-Repo-Commit": COMMIT}
-            if "/resolve/" in path and gated:
+            if not answers(path):
+                status, body = 404, b""
+            elif "/resolve/" in path and gated:
                 status, body = 401, b""
                 headers["X-Error-Code"] = "GatedRepo"
             elif "/resolve/" in path:
@@ -55,3 +63,37 @@ def test_the_gate_is_explained_and_an_open_corpus_is_unpacked(corpus, work, tmp_
     with serving(hub(files, gated=False)) as address:
         assert "data/train: 3 utterances" in run(*command, HF_ENDPOINT=address, **variables).stderr
     assert "data/train is up to date" in run(*command, HF_ENDPOINT=address, **variables).stderr
+
+
+def test_a_download_that_broke_off_is_not_taken_for_whole(work, tmp_path):
+    """The hub's client gives back a folder that has files in it, if it cannot ask what else there is."""
+    files = {"README.md": b"text", "data/train.zip": b"zip"}
+    write(work / "downloads", **{"README.md": "text"})
+    command = [ROOT / "egs/misp_qeks/run.sh", "--corpus", "download", "--work-dir", work, "--stop-stage", 1]
+    for answers in (lambda path: False, lambda path: "/tree/" in path):
+        with serving(hub(files, answers=answers)) as address:
+            said = run(*command, status=1, HF_ENDPOINT=address, HF_HOME=str(tmp_path / "home"), HF_TOKEN="").stderr
+        assert "cannot fetch" in said or "train.zip did not arrive whole" in said
+
+
+def tar(path, **members):
+    with tarfile.open(path, "w:gz") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                member.type, member.linkname = tarfile.SYMTYPE, content
+            else:
+                member.size = len(content)
+            archive.addfile(member, None if member.issym() else io.BytesIO(content))
+    return path
+
+
+def test_a_tar_file_is_unpacked_without_pythons_filters_and_stays_in_its_folder(tmp_path, monkeypatch):
+    monkeypatch.delattr(tarfile.TarFile, "extractall")  # whose `filter` Python 3.11.2 lacks
+    folder = write(tmp_path / "downloads")
+    _unpack(tar(folder / "train.tar.gz", **{"wav/a.wav": b"audio", "wav/b.wav": "a.wav"}))
+    assert [file.read_bytes() for file in folder.glob("train/wav/*")] == [b"audio", b"audio"]
+    for members in ({"../../escaped": b"x"}, {"out": str(tmp_path), "out/escaped": b"x"}):
+        with pytest.raises(UserError, match="cannot unpack"):
+            _unpack(tar(folder / "bad.tgz", **members))
+    assert not list(tmp_path.rglob("escaped"))

@@ -145,3 +145,11 @@ def test_a_segment_does_not_decode_the_whole_recording(tmp_path, monkeypatch, st
     monkeypatch.setattr(containers, "_decode", lambda *a: (times.append(t.start) or t for t in decode(*a)))
     read(stream, path, 70, 71)
     assert 55 < min(times) <= 70 and max(times) < 72
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    write_audio(file := tmp_path / "a.wav", tone())
+    file.write_bytes(file.read_bytes().replace(b"Lavf", "Éloï".encode("latin-1")))
+    assert "Éloï".encode("latin-1") in file.read_bytes()
+    (samples,) = read_media("audio", [Clip("a", "a", "s", audio=str(file))])
+    np.testing.assert_allclose(samples, tone(), atol=1e-4)
