@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from givekws.errors import UserError
     from givekws.frames import Frames
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = ["Frames", "Hit", "Keyword", "Spotter", "UserError"]
 _HOMES = {
     "Frames": "frames",

@@ -27,6 +27,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Decibels = Annotated[float, Field(ge=-200, le=200)]
 ENCODER_KEYS = {"text": "text_encoder", "audio": "audio_encoder", "video": "visual_encoder"}
 PLUGIN_KEYS = ("aligner", *ENCODER_KEYS.values(), "fusion", "matcher")
+UNTAGGED = ("training.epochs", "training.checkpoint_seconds", "training.cuda_graphs")  # they do not make another system
 
 
 class Section(BaseModel):
@@ -50,6 +51,7 @@ class NoiseConfig(Section):
     copies: NonNegativeInt = 3
     eval_snrs: list[float] = [5.0, 0.0, -5.0, -10.0]
     weights: dict[str, NonNegativeFloat] = {}
+    as_is: list[str] = []
     seed: NonNegativeInt = 0
 
 
@@ -146,6 +148,16 @@ class Config(Section):
 
     def choice(self, key: str) -> Choice:
         return Choice(getattr(self, key), getattr(self, f"{key}_conf"))
+
+    def training_settings(self) -> dict[str, Any]:
+        """By their dotted keys: those that make a trained model what it is, but for its number of epochs."""
+        trained = {
+            name: c.model_dump(exclude={"snrs", "scored"}) for name, c in self.conditions.items() if c.train_share
+        }
+        settings = flatten(self.model_dump(exclude={"mining"}) | {"conditions": trained})
+        for key in (*UNTAGGED, "noise.eval_snrs", "noise.as_is"):  # the last counts through the training features
+            del settings[key]
+        return settings
 
     @property
     def streams(self) -> list[str]:

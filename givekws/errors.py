@@ -10,11 +10,15 @@ class UserError(Exception):
 
 def refuse(problems: Sequence[str], shown: int = 10) -> None:
     """Raise one error for all the problems, if there are any."""
-    if len(problems) == 1:
-        raise UserError(problems[0])
     if problems:
-        rest = [f"... and {len(problems) - shown:,} more"] if len(problems) > shown else []
-        raise UserError("\n  ".join([f"{len(problems):,} problems:", *problems[:shown], *rest]))
+        raise UserError(listed(problems, shown))
+
+
+def listed(problems: Sequence[str], shown: int = 10) -> str:
+    if len(problems) == 1:
+        return problems[0]
+    rest = [f"... and {len(problems) - shown:,} more"] if len(problems) > shown else []
+    return "\n  ".join([f"{len(problems):,} problems:", *problems[:shown], *rest])
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> UserError:

@@ -145,3 +145,7 @@ def stamp(path: str | Path) -> str:
     if stat.S_ISDIR(status.st_mode):
         return digest([(file.relative_to(path), stamp(file)) for file in visible_files(Path(path))])
     return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "givekws").expanduser()

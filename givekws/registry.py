@@ -13,7 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from givekws.errors import UserError, unknown
-from givekws.files import digest, file_digest
+from givekws.files import digest
 
 T = TypeVar("T")
 C = TypeVar("C", bound=type)
@@ -67,10 +67,6 @@ class Registry(Generic[T]):
             key: value for key, value in given.items() if key in self.given and key in self._parameters(choice.name)
         }
         return self[choice.name](**named, **self._typed(choice))
-
-    def source(self, name: str) -> str:
-        """A hash of the file that defines a plugin."""
-        return file_digest(inspect.getfile(self[name]))
 
     def _parameters(self, name: str) -> dict[str, inspect.Parameter]:
         _, *parameters = inspect.signature(self[name].__init__, eval_str=True).parameters.values()

@@ -1,13 +1,15 @@
 """Where the networks run, and at what precision."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from givekws.errors import UserError, unknown
@@ -16,6 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 M = TypeVar("M", bound=nn.Module)
 PRECISIONS = ("auto", "float32", "bfloat16")
+OTHER_BUILD = "Install the build of torch that suits the GPU and its driver (docs/cluster.md), or give --device cpu."
 
 
 @dataclass(frozen=True)
@@ -27,16 +30,18 @@ class Runtime:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
-        """A device of this machine."""
+        """A device of this machine, on which a convolution and a product have just worked."""
         if precision not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         try:
-            torch.empty(1, device=device)
+            ones = torch.ones(1, 1, 4, 4, device=device)
+            float((F.conv2d(ones, ones, padding=1) @ ones[0, 0, :3]).sum())
         except (RuntimeError, AssertionError, ImportError) as error:
-            reason = str(error).splitlines()[0]
-            raise UserError(f"cannot use the device '{device}': {reason}. Try --device cpu.") from None
+            reason = str(error).strip().splitlines()[0]
+            advice = OTHER_BUILD if str(device).startswith("cuda") else "Try --device cpu."
+            raise UserError(f"torch {torch.__version__} cannot use the device '{device}': {reason}. {advice}") from None
         return cls(torch.device(device), precision)
 
     @property
@@ -49,9 +54,28 @@ class Runtime:
         """A GPU wants larger batches than fit in a CPU's cache."""
         return 8 if self.device.type == "cuda" else 1
 
-    def autocast(self) -> torch.autocast:
+    @contextmanager
+    def selected(self) -> Iterator[None]:
+        """In this block, work that names no GPU goes to this one, and float32 is not rounded to TF32."""
+        if self.device.type != "cuda":
+            yield
+            return
+        convolutions, products = torch.backends.cudnn, torch.backends.cuda.matmul
+        allowed = convolutions.allow_tf32, products.allow_tf32
+        if self.dtype == torch.float32:
+            convolutions.allow_tf32 = products.allow_tf32 = False
+        try:
+            with torch.cuda.device(self.device):
+                yield
+        finally:
+            convolutions.allow_tf32, products.allow_tf32 = allowed
+
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        """For a forward pass. A backward pass belongs outside this block, and within `selected`."""
         keep_kernels(4096, 1024)  # the default is too few for one epoch's batches
-        return _autocast(self.device, self.dtype == torch.bfloat16)
+        with self.selected(), _autocast(self.device, self.dtype == torch.bfloat16):
+            yield
 
     def infer(self, module: M, function: Callable[[M, T], R], batches: Sequence[T]) -> list[R]:
         """Call `function(module, batch)` for each batch, at this precision and without gradients.
@@ -83,7 +107,7 @@ class Runtime:
 
     def _has_bfloat16(self) -> bool:
         if self.device.type == "cuda":
-            return torch.cuda.is_bf16_supported(including_emulation=False)
+            return torch.cuda.get_device_capability(self.device) >= (8, 0)
         return self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 

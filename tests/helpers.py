@@ -26,6 +26,7 @@ from givekws.model.streams import Streams
 ROOT = Path(__file__).parent.parent
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 EXACT = ["--precision", "float32"]
+PAIRS = {1: ("m1-blue", "m2-blue"), 2: ("m1-blue", "m1-green"), 7: ("m1-blue", "m1-blue"), 8: ("m1-blue", "m2-blue")}
 DIMS, RATES = {"text": 10, "audio": 12, "video": 8}, {"text": 0.0, "audio": 50.0, "video": 25.0}
 
 
@@ -107,6 +108,25 @@ def run(script, *arguments, cwd=None, status=0, **variables):
     return done
 
 
+def run_stages(source, first, last, corpus, work, *options, status=0):
+    """Stages of a recipe in one new process, with the givekws that lies in `source`."""
+    script = "import json, sys; from givekws.cli import main; sys.exit(any(map(main, json.loads(sys.argv[1]))))"
+    calls = [
+        [*stage_arguments(n, corpus, work, source), "--stages", first, last, *options] for n in range(first, last + 1)
+    ]
+    return run(
+        sys.executable, "-c", script, json.dumps([list(map(str, call)) for call in calls]), cwd=source, status=status
+    ).stderr
+
+
+def dumps(work):
+    return {path.name for path in (work / "dump").glob("[!.]*")}
+
+
+def kinds(names):
+    return {name.rpartition("-")[0] for name in names}
+
+
 def results(experiment):
     return json.loads((experiment / "results.json").read_text())
 
@@ -152,6 +172,23 @@ def encode(path, pictures=(), times=None, samples=None, rate=16000, sound_start=
     return path
 
 
+def lay_out_pairs(folder, corpus, labelled=True, video="mp4"):
+    """A set of MISP-QEKS, from the clips of the fixture `corpus`."""
+    for number, clips in PAIRS.items():
+        for side, clip in zip(("enroll", "query"), clips, strict=True):
+            for kind, suffix in (("wav", "wav"), ("mp4", video)):
+                shutil.copy(
+                    corpus / f"media/{clip}.{kind}", write(folder / kind) / f"pair_{number:06d}_{side}.{suffix}"
+                )
+        if labelled:
+            a, b = (clip[3:] for clip in clips)
+            write(
+                folder / "label", **{f"pair_{number:06d}.txt": f"\ufeffenrollment:{a}\tquery:{b}\tlabel:{a == b:d}\r\n"}
+            )
+    (folder / "wav/._pair_000009_query.wav").write_text("junk")
+    return folder
+
+
 def small_recipe(corpus, folder, more=""):
     """A copy of egs/custom whose default system is small."""
     shutil.copytree(ROOT / "egs/custom", folder, ignore=shutil.ignore_patterns("data", "dump", "exp", "sources.yaml"))
@@ -159,7 +196,14 @@ def small_recipe(corpus, folder, more=""):
     return folder
 
 
-def stage_arguments(stage, corpus, work):
-    recipe = ["--recipe", ROOT / "egs/custom", "--layout", "custom", "--default-config", "give.yaml"]
+def stage_arguments(stage, corpus, work, root=ROOT):
+    recipe = [
+        "--recipe",
+        (root if (root / "egs").exists() else ROOT) / "egs/custom",
+        "--layout",
+        "custom",
+        "--default-config",
+        "give.yaml",
+    ]
     run = ["--work-dir", work, "--train-config", corpus / "small.yaml", "--nj", 1, "--precision", "float32"]
     return ["stage", STAGES[stage - 1], *recipe, *run]

@@ -68,6 +68,17 @@ def test_shipped_configurations_keep_the_papers_weights(path):
     assert config.objectives.get("alignment") == (0.5 if "video" in config.streams else None)
 
 
+def test_only_the_rows_of_the_papers_table_have_its_one_detection_loss():
+    heads = {
+        path: complete(load_config(path)).objectives_conf["detection"]["heads"]
+        for path in ROOT.glob("egs/*/conf/*.yaml")
+    }
+    rows = ["give_avhubert", "give_cnn_resnet", "text_audio", "xeq_avhubert", "xeq_cnn_resnet"]
+    assert {path for path in heads if heads[path] == "scoring"} == {
+        ROOT / f"egs/misp_qeks/conf/{row}.yaml" for row in rows
+    }
+
+
 @pytest.mark.parametrize(
     ("ours", "paper"),
     [("custom/conf/best", "give"), ("custom/conf/give_adamw", "give"), ("misp_qeks/conf/best", "give_avhubert")],

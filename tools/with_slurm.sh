@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command beside a private one-node Slurm on loopback, which ends with it:  tools/with_slurm.sh COMMAND...
-# It needs slurmctld, slurmd, Slurm's clients and munge. The node claims two cores and a GPU, whatever the machine has.
+# It needs slurmctld, slurmd, Slurm's clients and munge. The node claims two cores, 16 GB and a GPU, whatever the machine has.
 set -euo pipefail
 PATH=$PATH:/usr/sbin
 state=$(mktemp -d /tmp/slurm.XXXXXX)
@@ -31,7 +31,7 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 SlurmdParameters=config_overrides
 GresTypes=gpu
-NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=2 Gres=gpu:1
+NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000 Gres=gpu:1
 PartitionName=all Nodes=node Default=YES State=UP
 END
 echo "Name=gpu File=/dev/null" > "$state/gres.conf"

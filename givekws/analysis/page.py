@@ -19,9 +19,19 @@ from givekws.data.media import read_media, write_audio, write_video
 from givekws.files import replacing, write_lines
 
 PAGE = "report.html"
+# What a study has only if its systems were scored for it, and so what an earlier one may have left behind.
+OPTIONAL_TABLES = ("significance", "snr_gain", "conditions", "trial_kinds", "probes", "keyword_lengths")
+OPTIONAL_FILES = (
+    *(f"{name}.{kind}" for name in OPTIONAL_TABLES for kind in ("md", "csv", "tex")),
+    "figure2.pdf",
+    "figure2.png",
+)
 
 
 def write_study(folder: Path, study: Study, tables: list[Table], verdicts: list[str], with_clips: bool) -> None:
+    if (folder / PAGE).exists():
+        for name in OPTIONAL_FILES:
+            (folder / name).unlink(missing_ok=True)
     for table in tables:
         write_lines(folder / f"{table.name}.md", [*table.markdown(), "", table.note])
         write_lines(folder / f"{table.name}.csv", [table.csv().removesuffix("\n")])

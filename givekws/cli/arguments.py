@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from givekws.errors import UserError
 
 if TYPE_CHECKING:
-    from givekws.config import NoiseConfig
     from givekws.data.changes import Change
+    from givekws.model.folder import ModelFolder
     from givekws.stages.hardware import Hardware
 
 Run = Callable[[Namespace], None]
@@ -107,7 +107,7 @@ NOISE = several(
 
 def hardware_of(args: Namespace, logs: Path | None = None) -> "Hardware":
     """Without a folder for `logs`, which other machines could share, jobs run on this one."""
-    from givekws.jobs.run import LOCAL
+    from givekws.jobs.launcher import LOCAL
     from givekws.stages.hardware import Hardware
     from givekws.stages.options import Resources
 
@@ -116,10 +116,16 @@ def hardware_of(args: Namespace, logs: Path | None = None) -> "Hardware":
     return Hardware(resources if logs else replace(resources, cmd=LOCAL), logs, ask_ngpu=False)
 
 
-def change_of(args: Namespace, config: "NoiseConfig") -> "Change":
+def change_of(args: Namespace, model: "ModelFolder | None") -> "Change":
+    """Of the noise that a model was trained with, only the part that its recipe held back is used."""
+    from givekws.config import NoiseConfig
     from givekws.data.changes import CLEAN, Change
     from givekws.data.noise import NoiseBank
 
     if (args.snr is None) != (args.noise is None):
         raise UserError("--snr and --noise go together: give both, or neither for clean queries")
-    return CLEAN if args.snr is None else Change.at(args.snr, NoiseBank(args.noise, config.weights), config.seed)
+    if args.snr is None:
+        return CLEAN
+    config, trained_with = (model.config.noise, model.training.get("noise")) if model else (NoiseConfig(), None)
+    held_back = trained_with == NoiseBank(args.noise, config.weights, "train").identity
+    return Change.at(args.snr, NoiseBank(args.noise, config.weights, "eval" if held_back else None), config.seed)

@@ -63,7 +63,8 @@ def compute_scores(args: Namespace) -> None:
     from givekws.data.features import FeatureTable
     from givekws.data.trials import Trials, write_scores
     from givekws.decoding.trials import score_trials
-    from givekws.model.folder import ModelFolder
+    from givekws.model.folder import WEIGHTS, ModelFolder
+    from givekws.provenance import write_notes
     from givekws.runtime import Runtime
 
     model, trials = ModelFolder.open(args.model), Trials.read(args.trials)
@@ -76,6 +77,7 @@ def compute_scores(args: Namespace) -> None:
     tables = ({stream: read(name) for stream, name in side.items() if name} for side in (enroll, query))
     scored = score_trials(network, trials, next(tables), next(tables), runtime)
     write_scores(args.scores, trials, scored.logits)
+    write_notes(args.scores, [model.path / WEIGHTS])
     log.info(f"scored {scored.summary()}")
 
 
@@ -92,7 +94,7 @@ def decode(args: Namespace) -> None:
         enroll, trials = data, data.trials
     else:
         raise UserError(f"{args.data_dir} has no file 'trials'. Give --keywords FILE or --enroll-dir DIR.")
-    change, hardware = change_of(args, model.config.noise), hardware_of(args, args.out_dir / "log")
+    change, hardware = change_of(args, model), hardware_of(args, args.out_dir / "log")
     steps.decode(model, enroll, data, trials, change, args.out_dir, hardware)
 
 
@@ -106,9 +108,11 @@ def calibrate(args: Namespace) -> None:
 
     model, data = ModelFolder.open(args.model.absolute()), steps.read_queries(args.data_dir)
     with tempfile.TemporaryDirectory() as scratch:
-        found = steps.calibrate_on(model, data, change_of(args, model.config.noise), Path(scratch), hardware_of(args))
-    found.write(model.path)
+        found = steps.calibrate_on(model, data, change_of(args, model), Path(scratch), hardware_of(args))
+    others = found.write_for_data(model.path, args.data_dir)
     log.info(found.describe())
+    if others:
+        log.info(f"{len(others)} heads keep their thresholds, since the trials lack their streams: {', '.join(others)}")
 
 
 @command(path("model"), path("out", help="a file for --enrolled"), EXAMPLES, option("--name"), RUNTIME)

@@ -66,7 +66,7 @@ def make_feats(args: Namespace) -> None:
     from givekws.stages import steps
 
     model, hardware = ModelFolder.open(args.model.absolute()), hardware_of(args, args.feats_dir / "log")
-    steps.make_feats(model, DataDir.read(args.data_dir), change_of(args, model.config.noise), args.feats_dir, hardware)
+    steps.make_feats(model, DataDir.read(args.data_dir), change_of(args, model), args.feats_dir, hardware)
 
 
 @command(
@@ -80,23 +80,19 @@ def make_feats(args: Namespace) -> None:
 )
 def compute_feats(args: Namespace) -> None:
     """Write the features of a named encoder, or of a model folder's, as a Kaldi table."""
-    from givekws.config import NoiseConfig
     from givekws.data.arks import write_matrices
     from givekws.data.datadir import DataDir
-    from givekws.jobs.run import Jobs
-    from givekws.runtime import Runtime
     from givekws.stages.extraction import stream_features
 
     encoder, model = _encoder_source(args)
-    noise = model.config.noise if model else NoiseConfig()
-    change, runtime = change_of(args, noise), Runtime.choose(args.device, args.precision)
+    change, hardware = change_of(args, model), hardware_of(args)
     if change.noise and args.stream != "audio":
         raise UserError("--snr adds noise to audio only")
     data = DataDir.read(args.data_dir)
     clips = [clip for clip in data.clips.values() if clip.has(args.stream)]
     if not clips:
         raise UserError(f"no utterance in {args.data_dir} has {args.stream}")
-    matrices = stream_features(encoder, args.stream, clips, change, runtime, Jobs(args.nj, args.plugin))
+    matrices = stream_features(encoder, args.stream, clips, change, hardware.runtime, hardware.jobs(networks=True))
     write_matrices(args.wspecifier, matrices, args.compress)
     lacking = len(data.clips) - len(clips)
     log.info(f"wrote {len(clips):,} matrices" + f"; {lacking:,} utterances have no {args.stream}" * bool(lacking))

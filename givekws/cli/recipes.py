@@ -70,9 +70,11 @@ def stage(args: Namespace) -> None:
     from givekws.stages.options import Options
 
     experiment = Experiment(Options(**{field.name: getattr(args, field.name) for field in fields(Options)}))
+    if first := STAGES.index(args.name) + 1 in experiment.stages[:1]:
+        preflight.check_start(experiment)
     if args.name != "prepare":
         experiment.resume()
-        if STAGES.index(args.name) + 1 in experiment.stages[:1]:
+        if first:
             preflight.check(experiment, experiment.work.sets)
     importlib.import_module(f"givekws.stages.{args.name}").run(experiment)
 
@@ -100,7 +102,7 @@ def job(args: Namespace) -> None:
     """Run one job of a stage, as a launcher is told to."""
     from urllib.parse import unquote
 
-    from givekws.jobs.run import GIVEKWS
+    from givekws.jobs.launcher import GIVEKWS
     from givekws.jobs.worker import work
 
     work(Path(unquote(args.folder)), args.number, [*GIVEKWS, "job", args.folder, str(args.number)])

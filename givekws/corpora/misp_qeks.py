@@ -34,7 +34,9 @@ Files = dict[tuple[str, str | None], Path]  # one pair's, by kind and side
 
 @corpora.register("misp_qeks")
 class MispQeks(Corpus):
-    """The contest's queries come mixed with noise, so its sets are taken as they are."""
+    """Only the contest's test sets come mixed with noise. Its training and development queries are clean."""
+
+    shares_noise = True
 
     def read(self, folder: Path) -> dict[str, DataDir]:
         root = folder / "data" if (folder / "data").is_dir() else folder
@@ -51,7 +53,7 @@ class MispQeks(Corpus):
         sets = {}
         for name, path in found.items():
             if path:
-                sets[name] = _read_set(name, path, contest, problems)
+                sets[name] = _read_set(name, path, path.parent == root / "test", problems)
             elif name != "dev_blind":
                 log.warning(f"no set {name}: {root} has none of {', '.join(SETS[name])}")
         refuse(problems)
@@ -62,8 +64,20 @@ class MispQeks(Corpus):
 
     def noise(self, folder: Path) -> Path | None:
         places = [folder / "data/noise", folder / "noise", folder.parent / "noise" if folder.name == "data" else None]
-        places += [babble.parent for babble in sorted(folder.glob(f"{EXTRAS}/**/babble_noise"))]
+        places += [babble.parent for babble in _among_extras(folder, "babble_noise")]
         return next((place for place in places if place and place.is_dir()), None)
+
+    def locate(self, folder: Path, file: str) -> Path:
+        """The hub keeps the lip weights beside `data/`, and the contest among its extras."""
+        if (folder / file).exists() or not file.startswith("model/"):
+            return folder / file
+        places = [folder.parent / file] if folder.name == "data" else []
+        places += _among_extras(folder, Path(file).name)
+        return next((place for place in places if place.exists()), folder / file)
+
+
+def _among_extras(folder: Path, name: str) -> list[Path]:
+    return sorted(path for root in (folder, folder / "data") for path in (root / EXTRAS).rglob(name))
 
 
 def read_pairs(folder: Path) -> DataDir:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from givekws.data.clip import Clip
-from givekws.data.effects import Effect
+from givekws.data.effects import Effect, Window
 from givekws.data.noise import NoiseBank, mix
 from givekws.files import digest
 
@@ -39,11 +39,6 @@ class Change:
         noise = self.noise and (self.name, self.snrs, self.noise.identity)
         return digest(self.seed, noise, [effect.identity for effect in self.effects]) if self else "unchanged"
 
-    @property
-    def fingerprint(self) -> str:
-        """Also changes when a file that it reads is touched."""
-        return digest(self.identity, self.noise and self.noise.stamps, [effect.stamps for effect in self.effects])
-
     def snr(self, utterance: str) -> float:
         """In dB: infinite for clean sound, and NaN for sound that came with its noise."""
         if not self.snrs:
@@ -52,11 +47,22 @@ class Change:
 
     def apply(self, clip: Clip, media: np.ndarray) -> np.ndarray:
         for effect in self.effects:
-            media = effect.apply(clip, media, np.random.default_rng(self._number(clip.id, effect.name)))
+            media = effect.apply(clip, media, self._rng(clip.id, effect.name))
         if self.noise is None:
             return media
-        noise = self.noise.draw(len(media), np.random.default_rng(self._number(clip.id, self.name)))
+        noise = self.noise.draw(len(media), self._rng(clip.id, self.name))
         return mix(media, noise, self.snr(clip.id))
+
+    def window(self, utterance: str, seconds: float) -> Window:
+        """The stretch of a clip's own time that `apply` leaves, by which its phone times must move."""
+        start = 0.0
+        for effect in self.effects:
+            later, seconds = effect.window(seconds, self._rng(utterance, effect.name))
+            start += later
+        return start, seconds
+
+    def _rng(self, utterance: str, purpose: str) -> np.random.Generator:
+        return np.random.default_rng(self._number(utterance, purpose))
 
     def _number(self, utterance: str, purpose: str) -> int:
         return int(digest(self.seed, utterance, purpose), 16)

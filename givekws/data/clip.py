@@ -61,10 +61,12 @@ def anchor(source: str, folder: Path) -> str:
     return source if source.startswith(("cd /", "cd '/")) else f"cd {shlex.quote(str(folder))} && {source}"
 
 
+def command_files(command: str) -> dict[str, str]:
+    """The files that an anchored command names, by the words that name them."""
+    _, folder, *words = source_words(command)
+    return {word: str(file) for word in words if len(word) < 256 and (file := Path(folder, word)).is_file()}
+
+
 def source_stamp(source: str) -> str:
     """Changes when an anchored source's file does, or a file that its command names."""
-    if not is_command(source):
-        return stamp(source)
-    _, folder, *words = source_words(source)
-    files = [file for word in words if len(word) < 256 and (file := Path(folder, word)).is_file()]
-    return " ".join(map(stamp, files))
+    return " ".join(map(stamp, command_files(source).values())) if is_command(source) else stamp(source)

@@ -1,20 +1,17 @@
 """What clips hold: whether they can be read, and which of them are equal."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any
 
 from givekws.data.alignments import as_intervals, by_utterance, read_textgrid
-from givekws.data.clip import MEDIA, Clip, is_command
+from givekws.data.clip import MEDIA, Clip
 from givekws.data.datadir import DataDir
+from givekws.data.hashes import Map, hash_sources, serially
 from givekws.data.media import NotAMouth, decode_stretch, stretches
 from givekws.errors import UserError, refuse
-from givekws.files import file_digest
 
-Map = Callable[[str, Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # a named `map` to plain data, as jobs give
-FILES_AT_A_TIME = 64  # hashing is so quick that fewer are not worth a job
 HASH, FAULT, FACE = range(3)
 
 
@@ -27,23 +24,17 @@ class Content:
     faces: list[str] = field(default_factory=list)
 
 
-def serially(name: str, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterable[Any]:
-    return map(function, items)
-
-
-def read_content(data: DataDir, run: Map = serially, streams: Sequence[str] = MEDIA) -> Content:
-    """Decode every clip. Copies of one file are decoded once."""
+def read_content(
+    data: DataDir, run: Map = serially, streams: Sequence[str] = MEDIA, hashes: Mapping[str, str] | None = None
+) -> Content:
+    """Decode every clip. Copies of one source, as their `hashes` tell, are decoded once."""
     clips = {stream: data.having(stream) for stream in streams}
-    sources = dict.fromkeys(getattr(clip, stream) for stream in streams for clip in clips[stream])
-    files = [source for source in sources if not is_command(source)]
-    groups = [files[start : start + FILES_AT_A_TIME] for start in range(0, len(files), FILES_AT_A_TIME)]
-    bytes_of = dict(zip(files, chain.from_iterable(run("hash", _hash_files, groups)), strict=True))
+    hashes = hashes or hash_sources((getattr(clip, stream) for stream in streams for clip in clips[stream]), run)
     stand_ins, tasks = {}, []
     for stream in streams:
         first: dict[tuple[Any, ...], Clip] = {}
         stand_ins[stream] = [
-            first.setdefault((bytes_of.get(source := getattr(clip, stream), source), clip.start, clip.end), clip).id
-            for clip in clips[stream]
+            first.setdefault((hashes[getattr(clip, stream)], clip.start, clip.end), clip).id for clip in clips[stream]
         ]
         tasks += [(stream, stretch) for stretch in stretches(stream, first.values())]
     outcomes: dict[str, dict[str, list[Any]]] = {stream: {} for stream in streams}
@@ -62,16 +53,6 @@ def read_content(data: DataDir, run: Map = serially, streams: Sequence[str] = ME
             else:
                 content.faces.append(clip.id)
     return content
-
-
-def _hash_files(files: list[str]) -> list[str]:
-    def digest(file: str) -> str:
-        try:
-            return file_digest(file)
-        except OSError:  # decoding will say why
-            return file
-
-    return list(map(digest, files))
 
 
 def _hash_stretch(task: tuple[str, list[Clip]]) -> dict[str, tuple[int, str]]:

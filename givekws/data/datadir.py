@@ -1,6 +1,5 @@
 """Kaldi data directories."""
 
-import functools
 import math
 import os
 import re
@@ -18,13 +17,12 @@ from givekws.data.clip import (
     Clip,
     anchor,
     is_command,
-    source_stamp,
     source_words,
 )
 from givekws.data.tables import read_rows, read_table
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
-from givekws.files import digest, stamp, write_lines
+from givekws.files import digest, write_lines
 
 SCP = {"audio": "wav.scp", "video": "video.scp"}
 LOST = "lost"
@@ -159,30 +157,28 @@ class DataDir:
             )
         return ", ".join(facts + ["noisy already"] * self.as_is)
 
-    def fingerprint(self, stream: str, clips: Iterable[Clip] | None = None) -> str:
-        """Changes when the text, sound or picture of these clips does."""
+    @property
+    def files(self) -> list[str]:
+        """Every source and TextGrid. The methods below take their `hashes`."""
+        sources = [source for clip in self.clips.values() for source in (clip.audio, clip.video) if source]
+        return sources + [str(file) for file in self.textgrids.values()]
+
+    def fingerprint(self, stream: str, hashes: Mapping[str, str], clips: Iterable[Clip] | None = None) -> str:
+        """Changes when the text, audio or video of these clips does, and not with where it lies."""
         clips = self.having(stream) if clips is None else clips
         if stream == "text":
             return digest([(clip.id, clip.text) for clip in clips])
-        return digest(
-            [f"{c.id} {(source := getattr(c, stream))} {self.stamps[source]} {c.start} {c.end}" for c in clips]
-        )
+        return digest([f"{clip.id} {hashes[getattr(clip, stream)]} {clip.start} {clip.end}" for clip in clips])
 
-    @property
-    def origin(self) -> str:
-        """Changes with anything in it."""
+    def content(self, hashes: Mapping[str, str]) -> str:
+        """Changes with anything in it but paths."""
         return digest(
-            [self.fingerprint(stream) for stream in ("text", *MEDIA)],
+            [self.fingerprint(stream, hashes) for stream in ("text", *MEDIA)],
             [(clip.recording, clip.speaker) for clip in self.clips.values()],
             vars(self.trials) if self.trials else None,
-            [self.phones, self.words, self.as_is, self.lost, self.lost_trials],
-            {key: stamp(file) for key, file in self.textgrids.items()},
+            [self.phones, self.words, self.as_is, sorted(self.lost), self.lost_trials],
+            {key: hashes[str(file)] for key, file in self.textgrids.items()},
         )
-
-    @functools.cached_property
-    def stamps(self) -> dict[str, str]:
-        sources = {source for clip in self.clips.values() for source in (clip.audio, clip.video) if source}
-        return {source: source_stamp(source) for source in sources}
 
 
 def is_data_dir(folder: Path) -> bool:

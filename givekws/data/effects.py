@@ -13,6 +13,7 @@ from givekws.data.noise import mix
 from givekws.errors import UserError
 
 OTHERS = 100  # clips of a set that lend their sound or video to the rest
+Window = tuple[float, float]  # its start and its length, in seconds
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,18 @@ class Effect:
     def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         raise NotImplementedError
 
+    def window(self, seconds: float, rng: np.random.Generator) -> Window:
+        """The stretch of a clip's own time that is left of it, under the generator that `apply` gets."""
+        return 0.0, seconds
+
     @property
     def identity(self) -> object:
         return self.name, self.amount
 
     @property
-    def stamps(self) -> object:
-        return None
+    def sources(self) -> list[Clip]:
+        """The other clips that it reads."""
+        return []
 
 
 class Reverb(Effect):
@@ -55,6 +61,9 @@ class Delay(Effect):
 
     def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return media[(np.arange(len(media)) - round(self.amount * FRAME_RATE)).clip(0, len(media) - 1)]
+
+    def window(self, seconds: float, rng: np.random.Generator) -> Window:
+        return -round(self.amount * FRAME_RATE) / FRAME_RATE, seconds
 
 
 class Dropped(Effect):
@@ -86,9 +95,12 @@ class Cut(Effect):
     name = "cut"
 
     def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        lost = self.amount * rng.uniform(0.5, 1) * len(media)
-        first = int(lost * rng.random())
-        return media[first : first + max(1, round(len(media) - lost))]
+        start, length = self.window(len(media), rng)  # in samples or frames
+        return media[int(start) : int(start) + max(1, round(length))]
+
+    def window(self, seconds: float, rng: np.random.Generator) -> Window:
+        lost = self.amount * rng.uniform(0.5, 1) * seconds
+        return lost * rng.random(), seconds - lost
 
 
 @dataclass(frozen=True)
@@ -107,8 +119,8 @@ class _Borrowing(Effect):
         return self.name, self.amount, [(clip.id, clip.text, clip.speaker) for clip in self.others]
 
     @property
-    def stamps(self) -> object:
-        return [(clip, source_stamp(getattr(clip, self.stream))) for clip in self.others]
+    def sources(self) -> list[Clip]:
+        return list(self.others)
 
     def borrow(self, clip: Clip, rng: np.random.Generator) -> np.ndarray:
         words = (clip.text or "").casefold()
@@ -138,6 +150,9 @@ class Swapped(_Borrowing):
     def apply(self, clip: Clip, media: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         video = self.borrow(clip, rng)
         return video[((np.arange(len(media)) + 0.5) * len(video) / len(media)).astype(int)]
+
+    def window(self, seconds: float, rng: np.random.Generator) -> Window:
+        return 0.0, 0.0
 
 
 @functools.lru_cache(maxsize=2 * OTHERS)

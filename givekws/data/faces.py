@@ -9,7 +9,6 @@ import functools
 import hashlib
 import logging
 import math
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 from givekws.errors import UserError
-from givekws.files import replacing
+from givekws.files import cache_folder, replacing
 
 log = logging.getLogger(__name__)
 MODEL = "shape_predictor_68_face_landmarks.dat"
@@ -120,7 +119,7 @@ def landmark_model() -> Path:
 
     if not find_spec("dlib"):
         raise UserError("cropping mouths from faces needs dlib: pip install dlib-bin")
-    cached = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "givekws", MODEL).expanduser()
+    cached = cache_folder() / MODEL
     if found := next((path for path in (INSTALLED / MODEL, cached) if path.exists()), None):
         return found
     log.warning(f"dlib's landmark model may be used for research only. Fetching {MODEL_URL}")

@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -13,13 +14,27 @@ from givekws.errors import UserError, unknown
 from givekws.files import digest, file_digest, stamp, visible_files
 
 BABBLE_WEIGHT = 0.7
+EVAL_SHARE = 0.25  # of noise that must serve both training and evaluation
+Part = Literal["train", "eval"]
+T = TypeVar("T", list, np.ndarray)
+
+
+def part_of(whole: T, part: Part | None) -> T:
+    """Evaluation gets the end, and training the rest. What is too short to split is given whole."""
+    border = len(whole) - max(1, round(EVAL_SHARE * len(whole)))
+    if part is None or border < 1:
+        return whole
+    return whole[:border] if part == "train" else whole[border:]
 
 
 class NoiseBank:
-    """A folder of noise. Each subfolder is a kind, and loose files are the kind `other`."""
+    """A folder of noise. Each subfolder is a kind, and loose files are the kind `other`.
 
-    def __init__(self, folder: Path, weights: Mapping[str, float] | None = None) -> None:
-        self.folder = folder.absolute()
+    With `part`, it gives only that part of each kind: of its files or, if it has just one, of that file's length.
+    """
+
+    def __init__(self, folder: Path, weights: Mapping[str, float] | None = None, part: Part | None = None) -> None:
+        self.folder, self.part = folder.absolute(), part
         self.files: dict[str, list[Path]] = defaultdict(list)
         for file in visible_files(self.folder):
             if file.suffix.lower() in SOUND_SUFFIXES:
@@ -41,27 +56,28 @@ class NoiseBank:
             raise UserError("noise.weights gives every kind of noise the weight 0")
         return {kind: weights[kind] / sum(weights.values()) for kind in sorted(weights)}
 
+    @property
+    def all_files(self) -> list[Path]:
+        return [file for kind in self.weights for file in self.files[kind]]
+
     @functools.cached_property
     def identity(self) -> str:
         """The same for a copy of the folder. Each file counts by its name, its size and its beginning."""
-        files = [file for kind in self.weights for file in self.files[kind]]
-        facts = [(file.relative_to(self.folder), file.stat().st_size, file_digest(file, blocks=1)) for file in files]
-        return digest(self.weights, facts)
-
-    @functools.cached_property
-    def stamps(self) -> str:
-        return digest([stamp(file) for kind in self.weights for file in self.files[kind]])
+        facts = [(f.relative_to(self.folder), f.stat().st_size, file_digest(f, blocks=1)) for f in self.all_files]
+        return digest(self.weights, facts, self.part) if self.part else digest(self.weights, facts)
 
     def draw(self, length: int, rng: np.random.Generator) -> np.ndarray:
         """A stretch that starts at a random offset, repeats if the file is short, and is not silent."""
         for _ in range(100):
-            files = self.files[rng.choice(list(self.weights), p=list(self.weights.values()))]
+            of_kind = self.files[rng.choice(list(self.weights), p=list(self.weights.values()))]
+            files = part_of(of_kind, self.part)
             file = files[rng.integers(len(files))]
-            samples = _read_noise(file, stamp(file))
+            samples = part_of(_read_noise(file, stamp(file)), self.part if len(of_kind) == 1 else None)
             noise = samples[(rng.integers(len(samples)) + np.arange(length)) % len(samples)]
             if _power(noise) > 1e-12:
                 return noise
-        raise UserError(f"the noise in {self.folder} is silent")
+        advice = f" in its part for {self.part}. Give --eval-noise." if self.part else ""
+        raise UserError(f"the noise in {self.folder} is silent{advice}")
 
 
 def mix(speech: np.ndarray, noise: np.ndarray, snr: float) -> np.ndarray:

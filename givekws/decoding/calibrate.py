@@ -53,6 +53,8 @@ def calibrate(
                 equal_error=equal_error_threshold(scores, truth),
                 false_alarms={rate: threshold_for(scores[~truth], rate / 100 * (~truth).sum()) for rate in CLIP_RATES},
                 search={rate: threshold_for(alarms, rate * hours) for rate in SEARCH_RATES if len(alarms)},
+                nontargets=int((~truth).sum()),
+                keyword_hours=hours,
             )
     return Calibration(trials=len(labels), keyword_hours=hours, heads=heads)
 

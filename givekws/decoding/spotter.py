@@ -1,5 +1,6 @@
 """A trained model for use from Python."""
 
+import logging
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -24,6 +25,7 @@ from givekws.registry import load_plugins
 from givekws.runtime import Runtime, keep_kernels
 from givekws.scoring.calibration import sigmoid
 
+log = logging.getLogger(__name__)
 File = str | os.PathLike
 SEARCH_FALSE_ALARMS = 10.0  # for a keyword in an hour of speech
 NO_KEYWORD = "expected a keyword from enroll(), such as spotter.enroll(text='blue')"
@@ -44,6 +46,7 @@ class Spotter:
         self.judge, self.runtime, self.calibration = Judge(model), runtime, Calibration.read(model.path)
         # A single clip gains nothing from bfloat16.
         self._exact = replace(runtime, precision="float32") if runtime.precision == "auto" else runtime
+        self._warned: set[tuple[float, str]] = set()
 
     @classmethod
     def load(
@@ -97,7 +100,10 @@ class Spotter:
         """At the threshold of equal error, or at the one that accepts `false_alarms` percent of nontarget clips."""
         logit, head = self._logit(keyword, self._query(audio, video, sample_rate))
         known = self._calibrated(head)
-        limit = known.equal_error if false_alarms is None else threshold_at(known.false_alarms, false_alarms)
+        limit = known.equal_error
+        if false_alarms is not None:
+            limit = threshold_at(known.false_alarms, false_alarms)
+            self._check_rate(false_alarms, known.lowest_false_alarms, "percent of nontarget clips")
         return Decision(
             logit >= limit, float(sigmoid(logit)), float(sigmoid(limit)), known.scale * logit + known.offset
         )
@@ -162,12 +168,23 @@ class Spotter:
     def thresholds(self, false_alarms: float | None = None, threshold: float | None = None) -> dict[str, float]:
         """The logit that a search asks of each head. One that is not calibrated accepts nothing."""
         if threshold is None:
-            rate, known = SEARCH_FALSE_ALARMS if false_alarms is None else false_alarms, self.calibration
-            found = {h: threshold_at(x.search, rate) for h, x in known.heads.items() if x.search} if known else {}
+            rate = SEARCH_FALSE_ALARMS if false_alarms is None else false_alarms
+            known = {name: x for name, x in self.calibration.heads.items() if x.search} if self.calibration else {}
+            found = {name: threshold_at(head.search, rate) for name, head in known.items()}
+            lowest = max((head.lowest_search_rate for head in known.values()), default=0)
+            self._check_rate(rate, lowest, "for a keyword in an hour")
             return dict.fromkeys(self.judge.heads, math.inf) | found
         if false_alarms is not None or not 0 < threshold < 1:
             raise UserError("give either a threshold between 0 and 1, or a rate of false alarms")
         return dict.fromkeys(self.judge.heads, math.log(threshold / (1 - threshold)))
+
+    def _check_rate(self, rate: float, lowest: float, unit: str) -> None:
+        if rate < lowest and (rate, unit) not in self._warned:
+            self._warned.add((rate, unit))
+            log.warning(
+                f"{self.judge.model.path} was calibrated on too little data for a rate of false alarms of {rate:g} "
+                f"{unit}. The lowest that it supports, {lowest:.2g}, is used. Run 'givekws calibrate' on more trials."
+            )
 
     def _calibrated(self, head: str) -> HeadCalibration:
         if not self.calibration or head not in self.calibration.heads:

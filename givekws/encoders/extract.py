@@ -9,7 +9,8 @@ from torch import Tensor
 
 from givekws.data.changes import CLEAN, Change
 from givekws.data.clip import Clip
-from givekws.data.media import FRAME_RATE, SAMPLE_RATE, read_media
+from givekws.data.decoders import changed_media
+from givekws.data.media import FRAME_RATE, SAMPLE_RATE
 from givekws.encoders.base import Encoder, TextEncoder
 from givekws.errors import UserError, refuse
 from givekws.frames import Frames, length_batches
@@ -21,10 +22,10 @@ CHARACTERS_A_SECOND = 30  # twice what fast speech holds, which limits a text as
 
 
 def extract(
-    encoder: Encoder, stream: str, clips: Sequence[Clip], runtime: Runtime, change: Change = CLEAN
+    encoder: Encoder, stream: str, clips: Sequence[Clip], runtime: Runtime, change: Change = CLEAN, cores: int = 1
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield each clip's id and its (frames, width) features, in order."""
-    encoded = encode(encoder, stream, _inputs(encoder, stream, clips, change), runtime)
+    """Yield each clip's id and its (frames, width) features, in order. `cores` decode the media."""
+    encoded = encode(encoder, stream, _inputs(encoder, stream, clips, change, cores), runtime)
     for clip, features in zip(clips, encoded, strict=True):
         if not features.size or not np.isfinite(features).all():
             raise UserError(f"the {stream} encoder gave no frames, or values that are not finite, for '{clip.id}'")
@@ -68,13 +69,13 @@ def check_texts(encoder: TextEncoder, clips: Sequence[Clip]) -> None:
     refuse(sorted(problems))
 
 
-def _inputs(encoder: Encoder, stream: str, clips: Sequence[Clip], change: Change) -> Iterator[Tensor]:
+def _inputs(encoder: Encoder, stream: str, clips: Sequence[Clip], change: Change, cores: int) -> Iterator[Tensor]:
     if isinstance(encoder, TextEncoder):
         check_texts(encoder, clips)
         yield from (torch.tensor(encoder.tokenize(clip.text or ""))[:, None] for clip in clips)
         return
-    for clip, media in zip(clips, read_media(stream, clips), strict=True):
-        yield as_input(encoder, change.apply(clip, media), noisy=bool(np.isfinite(change.snr(clip.id))))
+    for clip, media in zip(clips, changed_media(stream, clips, change, cores), strict=True):
+        yield as_input(encoder, media, noisy=bool(np.isfinite(change.snr(clip.id))))
 
 
 def _windows(inputs: Iterable[Tensor], size: int) -> Iterator[list[Tensor]]:

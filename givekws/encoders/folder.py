@@ -1,31 +1,57 @@
 """An encoder on disk: its settings and weights. A model folder holds one for each stream."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
+from givekws.data.media import FRAME_SIZE
 from givekws.encoders.base import ENCODERS, Encoder, TextEncoder
+from givekws.encoders.extract import as_input, encode
+from givekws.encoders.folds import FoldEncoder
 from givekws.errors import UserError
 from givekws.files import digest, file_digest, read_yaml, write_yaml
+from givekws.provenance import changes, record_behaviour, require_behaviour
 from givekws.registry import Choice
+from givekws.runtime import Runtime
+from givekws.syntax import Code, code_of
 from givekws.weights import load_weights, save_weights
 
 SETTINGS, WEIGHTS = "encoder.yaml", "weights.safetensors"
+MAPPING = "mapping.safetensors"  # only a fold's folder has it
 
 
-def save_encoder(folder: Path, stream: str, choice: Choice, encoder: Encoder) -> None:
+def save_encoder(folder: Path, stream: str, choice: Choice, encoder: Encoder, fitted_on: str | None = None) -> None:
+    """`fitted_on` is the fingerprint of the clips that it has learnt from."""
     save_weights(folder / WEIGHTS, encoder.state_dict())
-    settings = {
+    code = encoder_code(stream, choice.name)
+    settings: dict[str, Any] = {
         "stream": stream,
         "name": choice.name,
         "options": choice.options,
         "output_dim": int(encoder.output_dim),
         "rate": float(encoder.rate),
         "outside_weights": encoder.outside_weights,
-        "fingerprint": digest(choice, ENCODERS[stream].source(choice.name), file_digest(folder / WEIGHTS)),
+        "fingerprint": digest(choice, code, file_digest(folder / WEIGHTS)),
+        "fitted_on": fitted_on,
     }
     if isinstance(encoder, TextEncoder) and not encoder.embedded:
         settings["units"] = len(encoder.inventory)
+    settings["behaviour"] = record_behaviour(code, lambda: _probe(folder, settings))
     write_yaml(folder / SETTINGS, settings)
+
+
+def encoder_code(stream: str, name: str) -> Code:
+    return code_of(ENCODERS[stream][name], without=["givekws.registry"])
+
+
+def has_its_code(folder: Path) -> bool:
+    """Whether the encoder's code is as it was when the folder was written."""
+    settings = describe_encoder(folder)
+    recorded = settings.get("behaviour", {}).get("code", {})
+    return not changes(recorded, encoder_code(settings["stream"], settings["name"]))
 
 
 def describe_encoder(folder: Path) -> dict[str, Any]:
@@ -41,6 +67,20 @@ def require_weights(folder: Path) -> None:
 def load_encoder(folder: Path) -> Encoder:
     require_weights(folder)
     settings = describe_encoder(folder)
+    encoder, code = _restore(folder, settings), encoder_code(settings["stream"], settings["name"])
+    advice = "Undo the edit, or train anew with --overwrite or another --tag."
+    require_behaviour(settings.get("behaviour"), code, lambda: _probe(folder, settings), folder, advice)
+    return FoldEncoder(encoder, load_weights(folder / MAPPING)) if (folder / MAPPING).exists() else encoder
+
+
+def load_text_encoder(folder: Path) -> TextEncoder:
+    encoder = load_encoder(folder)
+    if not isinstance(encoder, TextEncoder):
+        raise UserError(f"the text encoder {type(encoder).__name__} must derive from givekws.encoders.TextEncoder")
+    return encoder
+
+
+def _restore(folder: Path, settings: dict[str, Any]) -> Encoder:
     encoder = ENCODERS[settings["stream"]].build(Choice(settings["name"], settings["options"]))
     try:
         encoder.restore(load_weights(folder / WEIGHTS))
@@ -49,8 +89,19 @@ def load_encoder(folder: Path) -> Encoder:
     return encoder.eval()
 
 
-def load_text_encoder(folder: Path) -> TextEncoder:
-    encoder = load_encoder(folder)
-    if not isinstance(encoder, TextEncoder):
-        raise UserError(f"the text encoder {type(encoder).__name__} must derive from givekws.encoders.TextEncoder")
-    return encoder
+@torch.random.fork_rng(devices=[])
+def _probe(folder: Path, settings: dict[str, Any]) -> list[np.ndarray]:
+    """The features of a few fixed clips, from a copy of the encoder, which may note things on itself as it runs."""
+    torch.default_generator.manual_seed(0)
+    encoder, rng, inputs = _restore(folder, settings), np.random.RandomState(0), []
+    if isinstance(encoder, TextEncoder):
+        for text in ("blue", "It's 2 zorbly Cafés, A.M.", "你好", *encoder.inventory[:20]):
+            with suppress(UserError):
+                inputs += [torch.tensor(encoder.tokenize(text))[:, None]] if encoder.words(text) else []
+    elif settings["stream"] == "audio":
+        swelling = (rng.uniform(-1, 1, count) * np.linspace(0, 1, count) ** 4 for count in (15_000, 4_321))
+        inputs = [as_input(encoder, samples.astype(np.float32), noisy=False) for samples in swelling]
+    else:
+        pictures = (rng.randint(256, size=(count, FRAME_SIZE, FRAME_SIZE, 3), dtype=np.uint8) for count in (9, 4))
+        inputs = [as_input(encoder, video, noisy=False) for video in pictures]
+    return list(encode(encoder, settings["stream"], inputs, Runtime(precision="float32")))

@@ -3,15 +3,12 @@
 import json
 import logging
 import os
-import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -19,16 +16,15 @@ from urllib.parse import quote
 from givekws.errors import UserError
 from givekws.files import read_text
 from givekws.jobs.launch import cores
+from givekws.jobs.launcher import GIVEKWS, Launcher
 from givekws.jobs.worker import Brief, Task, write_tasks
 from givekws.progress import progress
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
-GIVEKWS = [sys.executable, "-m", "givekws"]
-LOCAL = "givekws run-local"
-OWN_LAUNCHERS = {"run.pl": "run-local", "slurm.pl": "run-slurm"}  # stand in where Kaldi's are not installed
 SHARD, MAX_SHARDS = 256, 100  # shards grow past that size to keep to that number
 LOCAL_JOBS, SCHEDULED_JOBS = 16, 8  # the most by default, and the default
+CORES_TO_TRAIN = 4  # for each process, under a scheduler
 LAG = 70  # seconds for which a shared file system may hide a new file
 
 
@@ -38,43 +34,12 @@ def shards(items: Sequence[T], size: int | None = None) -> list[Sequence[T]]:
     return [items[number * len(items) // count : (number + 1) * len(items) // count] for number in range(count)]
 
 
-@dataclass(frozen=True)
-class Launcher:
-    """A `$cmd`. As in Kaldi, it runs in the recipe's folder, and may lie there or in its `utils/`."""
-
-    cmd: str = LOCAL
-    recipe: Path = Path()
-
-    @property
-    def ours(self) -> bool:
-        return self._words[:2] == LOCAL.split()
-
-    @property
-    def local(self) -> bool:
-        return self.ours or Path(self._words[0]).name == "run.pl"
-
-    @property
-    def command(self) -> list[str]:
-        program, *options = self._words
-        if program == "givekws":
-            return [*GIVEKWS, *options]
-        places = [program, self.recipe / program, self.recipe / "utils" / program]
-        if not (found := next(filter(None, (shutil.which(str(place)) for place in places)), None)):
-            if own := OWN_LAUNCHERS.get(Path(program).name):
-                return [*GIVEKWS, own, *options]
-            raise UserError(f"the launcher '{program}' is not a program on PATH or in {self.recipe}. See cmd.sh.")
-        return [str(Path(found).absolute()), *options]
-
-    @property
-    def _words(self) -> list[str]:
-        try:
-            return shlex.split(self.cmd) or LOCAL.split()
-        except ValueError as error:
-            raise UserError(f"cannot read the launcher {self.cmd}: {error}") from None
+def default_jobs(launcher: Launcher) -> int:
+    return min(cores(), LOCAL_JOBS) if launcher.local else SCHEDULED_JOBS
 
 
 class Jobs:
-    """Each job gets a GPU if `gpus` is not 0. Work that one local job would do runs in this process instead."""
+    """Each job has `cores`, and a GPU if `gpus` is not 0. Work that one local job would do runs in this process."""
 
     def __init__(
         self,
@@ -83,19 +48,20 @@ class Jobs:
         launcher: Launcher = Launcher(),
         logs: Path | None = None,
         gpus: int = 0,
+        cores: int = 1,
     ) -> None:
-        self.count = count or (min(cores(), LOCAL_JOBS) if launcher.local else SCHEDULED_JOBS)
-        self.plugins, self.launcher, self.logs, self.gpus = [path.absolute() for path in plugins], launcher, logs, gpus
+        self.count, self.plugins = count or default_jobs(launcher), [path.absolute() for path in plugins]
+        self.launcher, self.logs, self.gpus, self.cores = launcher, logs, gpus, cores
 
-    def run(self, name: str, tasks: Sequence[Task]) -> Generator[Any, None, None]:
+    def run(self, name: str, tasks: Sequence[Task], cores: int | None = None) -> Generator[Any, None, None]:
         """Results in the order of the tasks, under a progress bar. Only the tasks that are not done are run."""
         pending = [task for task in tasks if not task.result.exists()]
         count = min(self.count, len(pending))
         with ExitStack() as stack:
             finish: Callable[[Task], None] = Task.run
             if count > self.launcher.ours:
-                launch = stack.enter_context(self._launch(name, [pending[n::count] for n in range(count)]))
-                finish = launch.wait_for
+                shares = [pending[n::count] for n in range(count)]
+                finish = stack.enter_context(self._launch(name, shares, cores or self.cores)).wait_for
             bar = stack.enter_context(progress(name, len(tasks), "shard", shown=len(pending) > 1))
             for task in tasks:
                 if not task.result.exists():
@@ -122,14 +88,18 @@ class Jobs:
     def runs_here(self, nodes: int = 1) -> bool:
         return self.launcher.ours and nodes == 1 and self.gpus <= 1
 
-    def call(self, name: str, function: Callable[[Any], Any], argument: Any, nodes: int = 1) -> None:
-        """Run one piece of work, on all the GPUs of each node together."""
-        if self.runs_here(nodes):
+    def call(self, name: str, function: Callable[[Any], Any], argument: Any, nodes: int = 1, last: bool = True) -> None:
+        """Run one piece of work, on all the GPUs of each node together.
+
+        Unless it is this process's `last` work on a GPU, it gets a process of its own, which frees the GPU for jobs.
+        """
+        if self.runs_here(nodes) and (last or not self.gpus):
             return function(argument)
         processes = max(1, self.gpus) if nodes > 1 or self.gpus > 1 else None
         with self.scratch() as scratch:
             tasks = [Task(function, argument, scratch / f"{node}.json") for node in range(nodes)]
-            with self._launch(name, [[task] for task in tasks], processes) as launch:
+            shares, cores = [[task] for task in tasks], CORES_TO_TRAIN * (processes or 1)
+            with self._launch(name, shares, cores, processes) as launch:
                 for task in tasks:
                     launch.wait_for(task)
 
@@ -142,22 +112,27 @@ class Jobs:
             yield Path(folder)
 
     @contextmanager
-    def _launch(self, name: str, shares: list[list[Task]], processes: int | None = None) -> Iterator["_Launch"]:
-        local = self.launcher.local
-        spread = self.gpus if local and not processes else 0
-        brief = Brief(Path.cwd(), self.plugins, len(shares), os.getpid() if local else None, spread, processes)
-        with self.scratch() as folder, (folder / "launcher").open("w") as output:
+    def _launch(
+        self, name: str, shares: list[list[Task]], cores: int, processes: int | None = None
+    ) -> Iterator["_Launch"]:
+        parent = os.getpid() if self.launcher.local else None
+        brief = Brief(Path.cwd(), self.plugins, len(shares), parent, self.gpus, processes)
+        with (
+            self.scratch() as folder,
+            (folder / "launcher").open("w") as output,
+            self.launcher.plain_path(self.logs or folder) as log_folder,
+        ):
             for number, tasks in enumerate(shares, 1):
                 write_tasks(folder, number, brief, tasks)
             variable = "JOB"
-            while any(variable in text for text in (str(folder), quote(str(folder)), sys.executable)):
+            while any(variable in text for text in (str(log_folder), quote(str(folder)), sys.executable)):
                 variable += "N"
             logs = [self.logs / f"{name}.{n}.log" if self.logs else None for n in range(1, len(shares) + 1)]
             for old in filter(None, logs):
                 old.unlink(missing_ok=True)
-            words = [*self.launcher.command, *["--gpu", str(processes or 1)] * bool(self.gpus)]
-            words += ["--max-jobs-run", str(len(shares))] * bool(local and processes)
-            words += [f"{variable}=1:{len(shares)}", str((self.logs or folder) / f"{name}.{variable}.log")]
+            gpus = (processes or 1) if self.gpus else 0
+            words = [*self.launcher.command, *self.launcher.requests(len(shares), gpus, cores, bool(processes))]
+            words += [f"{variable}=1:{len(shares)}", str(log_folder / f"{name}.{variable}.log")]
             words += [*GIVEKWS, "job", quote(str(folder)), variable]  # a launcher hands its words to a shell
             with subprocess.Popen(words, cwd=self.launcher.recipe, stdout=output, stderr=output) as process:
                 try:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from givekws.errors import UserError
 from givekws.files import write_lines
+from givekws.jobs.devices import claim_gpus, take_gpu
 
 RENDEZVOUS_SECONDS = 7 * 24 * 3600  # the nodes of one training may leave a queue far apart
 
@@ -34,7 +35,7 @@ class Brief(NamedTuple):
     plugins: list[Path]
     jobs: int
     parent: int | None  # its process, if the jobs run on the same machine
-    gpus: int  # that the jobs of this machine spread over
+    gpus: int  # of each node, which the jobs spread over
     processes: int | None  # that each job starts with torchrun, all of which run its tasks together
 
 
@@ -47,8 +48,13 @@ def work(folder: Path, number: int, command: list[str]) -> None:
     brief, tasks = pickle.loads((file := folder / f"{number}.tasks").read_bytes())
     threading.Thread(target=_end_with_parent, args=(file, brief.parent), daemon=True).start()
     os.chdir(brief.directory)
-    if brief.processes and "TORCHELASTIC_RUN_ID" not in os.environ:
-        return _torchrun(folder, brief, command)
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        if brief.gpus and not brief.parent:
+            claim_gpus(brief.processes or 1)
+        elif brief.gpus > 1 and not brief.processes:
+            take_gpu((number - 1) % brief.gpus)
+        if brief.processes:
+            return _torchrun(folder, brief, command)
     if brief.processes and os.environ["RANK"] != "0":
         logging.getLogger("givekws").setLevel(logging.WARNING)
     if brief.jobs > 1:
@@ -58,10 +64,6 @@ def work(folder: Path, number: int, command: list[str]) -> None:
             from givekws.registry import load_plugins
 
             load_plugins(brief.plugins)
-        if brief.gpus > 1:
-            import torch
-
-            torch.cuda.set_device(number % brief.gpus)
         for task in pickle.loads(tasks):
             task.run()
     except Exception as error:

@@ -12,7 +12,9 @@ from givekws.config import Config, parse_config
 from givekws.encoders.folder import describe_encoder
 from givekws.errors import UserError
 from givekws.files import digest, file_digest, link_or_copy, read_yaml, replacing_folder, write_yaml
+from givekws.model.behaviour import network_code, probe
 from givekws.model.network import Network
+from givekws.provenance import record_behaviour, require_behaviour
 from givekws.weights import load_weights, save_weights
 
 FORMAT = 1
@@ -26,6 +28,7 @@ class ModelFolder:
     path: Path
     config: Config
     training: dict[str, Any]  # how the model came about
+    behaviour: dict[str, Any] | None  # the network's code and its output on a probe; 0.1.0 recorded none
 
     @classmethod
     def open(cls, path: Path) -> "ModelFolder":
@@ -38,7 +41,9 @@ class ModelFolder:
             raise UserError(f"{path} has the format {found}, and this givekws reads {FORMAT}. Upgrade givekws.")
         if not all(isinstance(settings.get(key), dict) for key in ("config", "training")):
             raise UserError(f"{path / SETTINGS} is damaged: it lacks 'config' or 'training'")
-        return cls(path, parse_config(settings["config"], path / SETTINGS), settings["training"])
+        return cls(
+            path, parse_config(settings["config"], path / SETTINGS), settings["training"], settings.get("behaviour")
+        )
 
     @property
     def encoders(self) -> dict[str, Path]:
@@ -63,6 +68,14 @@ class ModelFolder:
         return digest(self.weights_digest, self.config.model_dump(include={*ARCHITECTURE}))
 
     def load_network(self) -> Network:
+        """Refuses weights that an edit of the network's code has made mean something else."""
+        network = self.load_weights()
+        advice = "Undo the edit, train anew with --overwrite, or go on from these weights with --init-model."
+        require_behaviour(self.behaviour, network_code(self.config), lambda: probe(network), self.path, advice)
+        return network
+
+    def load_weights(self) -> Network:
+        """In a network of the code as it is now."""
         network = build_network(self.config, self.encoders)
         try:
             network.load_state_dict(load_weights(self.path / WEIGHTS))
@@ -90,4 +103,6 @@ def save_model(
             shutil.copytree(folder, new / "encoders" / stream, copy_function=link_or_copy)
         save_weights(new / WEIGHTS, network.state_dict())
         settings = {"format": FORMAT, "givekws": __version__, "config": config.model_dump(), "training": training}
-        write_yaml(new / SETTINGS, settings)
+        saved = ModelFolder(new, config, training, None)
+        behaviour = record_behaviour(network_code(config), lambda: probe(saved.load_weights()))
+        write_yaml(new / SETTINGS, settings | {"behaviour": behaviour})

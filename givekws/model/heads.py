@@ -49,7 +49,8 @@ class Heads(nn.Module):
         self.columns: Tensor
         self.register_buffer("columns", uses.repeat_interleave(torch.tensor(list(widths.values())), 1), False)
         bound = self.columns.sum(1, keepdim=True).rsqrt()
-        self.weight = nn.Parameter(torch.empty(self.columns.shape).uniform_(-1, 1) * bound * self.columns)
+        drawn = torch.empty(self.columns.shape).uniform_(-1, 1).flip(0)  # the widest head's first, whatever the others
+        self.weight = nn.Parameter(drawn * bound * self.columns)
         self.bias = nn.Parameter(torch.zeros(len(names)))
 
     def forward(self, embeddings: Mapping[Branch, Tensor]) -> Tensor:
@@ -75,6 +76,11 @@ class Heads(nn.Module):
         has = torch.stack([present.get(branch, absent) for branch in self.widths], 1)
         return (has[:, None] | ~self.uses).all(2)
 
+    def scoring(self, usable: Tensor) -> Tensor:
+        """(batch, trained heads): of the usable ones, that which gives each trial's score. It is the widest."""
+        widest = (usable * self.uses.sum(1)).argmax(1, keepdim=True)
+        return usable & (torch.arange(len(self.trained), device=usable.device) == widest)
+
 
 class EvidenceHeads(Heads):
     """Only the heads of one branch are trained. The others average those over the enrolment's streams, which are views
@@ -97,6 +103,10 @@ class EvidenceHeads(Heads):
             ]
         )
         self.shares = nn.Buffer(counts / counts.sum(1, keepdim=True).clamp(min=1), persistent=False)
+
+    def scoring(self, usable: Tensor) -> Tensor:
+        """All of them, since a trial's score is their sum."""
+        return usable
 
     def combine(self, logits: Tensor) -> Tensor:
         with full_precision(logits.device):

@@ -35,6 +35,8 @@ class Outputs:
     fused: Frames | None  # the query audio after fusion; None if no query has sound
     enroll: Side
     query: Side
+    scoring: dict[str, Tensor]  # (batch,) for each head: whether the trial's score comes from it
+    detached: dict[str, Tensor]  # the logits again, with a gradient that reaches the heads alone
 
 
 class Projection(nn.Sequential):
@@ -106,12 +108,22 @@ class Network(nn.Module):
     def forward(self, enroll: Streams, query: Streams, mixed: bool = False) -> Outputs:
         query = self.fuse(query)
         left, right = self.embed(enroll, "enroll", mixed), self.embed(query, "query", mixed)
-        logits = self.heads(self._compare(left.shared.frames, right.shared.frames))
+        compared = self._compare(left.shared.frames, right.shared.frames)
         present = {(e, q): enroll.present[e] & query.present[q] for e, q in self.branches if e in enroll and q in query}
-        by_head = (
-            dict(zip(self.heads.trained, x.unbind(1), strict=True)) for x in (logits, self.heads.usable(present))
+        usable = self.heads.usable(present)
+
+        def by_head(columns: Tensor) -> dict[str, Tensor]:
+            return dict(zip(self.heads.trained, columns.unbind(1), strict=True))
+
+        return Outputs(
+            logits=by_head(self.heads(compared)),
+            usable=by_head(usable),
+            fused=query.frames.get("audio"),
+            enroll=left,
+            query=right,
+            scoring=by_head(self.heads.scoring(usable)),
+            detached=by_head(self.heads({branch: vector.detach() for branch, vector in compared.items()})),
         )
-        return Outputs(next(by_head), next(by_head), query.frames.get("audio"), left, right)
 
     def fuse(self, query: Streams) -> Streams:
         if self.fusion is None or "audio" not in query or "video" not in query:

@@ -32,9 +32,10 @@ class Alignment(Objective):
             assert units is not None and side is not None
             streams = [stream for stream in MEDIA if stream in side]
             for stream in streams:
-                pooled = self.pool(side[stream], units.covering(side[stream], self.rates[stream]))
+                timed = units.of(stream)
+                pooled = self.pool(side[stream], timed.covering(side[stream], self.rates[stream]))
                 errors = (pooled.float() - side["text"].values.detach()).square().mean(2)
-                total = total + masked_mean(errors, units.aligned & side.present[stream][:, None]) / len(streams)
+                total = total + masked_mean(errors, timed.aligned & side.present[stream][:, None]) / len(streams)
         return total
 
     def pool(self, frames: Frames, covering: Tensor) -> Tensor:

@@ -20,6 +20,11 @@ class Units:
 
     ids: Tensor  # (batch, units): positions in the text encoder's inventory, and -1 on padding
     spans: Tensor  # (batch, units, 2): start and end in seconds, both 0 where unknown
+    video_spans: Tensor | None = None  # the same for the video, if a condition may shift or replace that
+
+    def of(self, stream: str) -> "Units":
+        """With the times of that stream."""
+        return Units(self.ids, self.video_spans) if stream == "video" and self.video_spans is not None else self
 
     @property
     def aligned(self) -> Tensor:

@@ -31,11 +31,10 @@ class Contrastive(Objective):
     def forward(self, batch: Batch, outputs: Outputs) -> Tensor:
         assert batch.enroll_units is not None and batch.query_units is not None and batch.agreeing is not None
         (rows, positions), total = batch.agreeing.clamp(min=0).unbind(1), batch.labels.new_zeros(())
-        enroll_units, query_units = (units.select(rows, positions) for units in (batch.enroll_units, batch.query_units))
-        enroll = self.phones(outputs.enroll.shared, rows, enroll_units, maximum=True)
+        enroll = self.phones(outputs.enroll.shared, batch.enroll_units, rows, positions, maximum=True)
         real = batch.agreeing[:, 0] >= 0
         enroll.append((F.normalize(outputs.enroll.shared["text"].values[rows, positions], dim=1), real))
-        query = self.phones(outputs.query.shared, rows, query_units, maximum=False)
+        query = self.phones(outputs.query.shared, batch.query_units, rows, positions, maximum=False)
         if not query:
             return total
 
@@ -44,16 +43,20 @@ class Contrastive(Objective):
         )
         known = (left_known[:, None] & right_known & real).flatten(0, 1)  # (branches, phones)
         logits = (left[:, None] @ right.mT).flatten(0, 1).float() / self.temperature
-        rivals = torch.eye(len(rows), dtype=torch.bool, device=rows.device) | (enroll_units.ids != enroll_units.ids.T)
+        labels = batch.enroll_units.ids[rows, positions]
+        rivals = torch.eye(len(rows), dtype=torch.bool, device=rows.device) | (labels[:, None] != labels)
         logits = logits.masked_fill(~(rivals & known[:, None] & known[..., None]), LEFT_OUT)
         losses = -(logits.log_softmax(1).diagonal(0, 1, 2) + logits.log_softmax(2).diagonal(0, 1, 2)) / 2
         return masked_mean(losses, known, dim=1).sum()
 
-    def phones(self, side: Streams, rows: Tensor, units: Units, maximum: bool) -> list[tuple[Tensor, Tensor]]:
+    def phones(
+        self, side: Streams, all_units: Units, rows: Tensor, positions: Tensor, maximum: bool
+    ) -> list[tuple[Tensor, Tensor]]:
         """For audio and video: (phones, dim) unit vectors, and which of them are known."""
         pooled = []
         for stream in (stream for stream in MEDIA if stream in side):
             frames = Frames(side[stream].values.index_select(0, rows), side[stream].mask[rows])
+            units = all_units.of(stream).select(rows, positions)
             covering = units.covering(frames, self.rates[stream])
             if maximum:
                 vectors = (frames.values + covering.log().to(frames.values).mT).amax(1)

@@ -98,7 +98,7 @@ def align(data: DataDir, encoder: TextEncoder, choice: Choice, jobs: Jobs, piece
         shard = Shard(choice, clips, words, lexicon, pieces / str(number), 1 if sharded else jobs.count)
         tasks.append(Task(Shard.align, shard, pieces / f"{number}.json"))
     aligned = Aligned(phones=dict(data.phones))
-    for *parts, failed in jobs.run("align", tasks):
+    for *parts, failed in jobs.run("align", tasks, cores=1 if sharded else jobs.count):
         for times, part in zip((aligned.phones, aligned.words), parts, strict=True):
             times.update(zip(part, as_intervals(part.values()), strict=True))
         aligned.failed |= failed

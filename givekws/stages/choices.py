@@ -37,8 +37,3 @@ def complete(config: Config) -> Config:
     choose_heads(config.streams, config.network.heads)
     changes |= {"objectives": weights, "objectives_conf": {name: options[name] for name in weights}}
     return config.model_copy(update=changes)
-
-
-def network_code(config: Config) -> list[str]:
-    """Hashes of the files that define the network's plugins."""
-    return [REGISTRIES[key].source(getattr(config, key)) for key in ("fusion", "matcher")]

@@ -8,12 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from givekws.data.tables import read_rows
-from givekws.data.trials import Trials, read_scores, write_scores
+from givekws.data.trials import Trials, write_scores
 from givekws.errors import UserError, refuse
 from givekws.files import replacing_folder, write_lines
+from givekws.provenance import write_notes
 from givekws.scoring.calibration import fit_logistic, sigmoid
 from givekws.scoring.metrics import Roc, labels_of
-from givekws.stages.runs import conditions_of, default_conditions, sets_of, shared_trials, trials_file
+from givekws.stages.runs import (
+    conditions_of,
+    default_conditions,
+    read_fresh_scores,
+    scores_file,
+    sets_of,
+    shared_trials,
+    trials_file,
+)
 
 log = logging.getLogger(__name__)
 TYPES = {"eval_seen": "inset", "eval_blind": "outset"}
@@ -49,7 +58,7 @@ def fuse_experiments(paths: Sequence[Path], out: Path) -> None:
         raise UserError(f"--out {out}: expected a new experiment's folder, such as {paths[0].with_name('fused')}")
 
     def files(name: str, condition: str) -> list[Path]:
-        return [path / "decode" / name / condition / "scores" for path in paths]
+        return [scores_file(path, name, condition) for path in paths]
 
     dev, defaults = shared_trials(paths, "dev"), default_conditions(paths, "dev")
     columns = np.concatenate([_columns(files("dev", condition), dev) for condition in defaults])
@@ -65,7 +74,7 @@ def decoded_sets(experiment: Path) -> dict[str, tuple[Path, Path]]:
     """By the contest's type: the folder with the trials' numbers, and the scores without added noise."""
     found, path = {}, experiment.resolve()
     for name, kind in TYPES.items():
-        files = [file for c in ("as_is", "clean") if (file := path / "decode" / name / c / "scores").exists()]
+        files = [file for c in ("as_is", "clean") if (file := scores_file(path, name, c)).exists()]
         if not files:
             raise UserError(f"{experiment} has no scores for {name}. Run stage 5, or give --seen and --unseen.")
         found[kind] = trials_file(path, name).parent, files[0]
@@ -79,7 +88,7 @@ def submit(sets: Mapping[str, tuple[Path, Path]], out: Path) -> None:
         if not (folder / "trial_ids").exists():
             raise UserError(f"{folder} has no trial_ids, which gives the contest's numbers of the pairs")
         rows = [fields for _, fields in read_rows(folder / "trial_ids")]
-        logits = read_scores(file, Trials([row[1] for row in rows], [row[2] for row in rows]))
+        logits = read_fresh_scores(file, Trials([row[1] for row in rows], [row[2] for row in rows]))
         lost = [fields[0] for _, fields in read_rows(path)] if (path := folder / "lost_trials").exists() else []
         if lost:
             log.warning(f"{len(lost):,} {kind} pairs could not be read, and get the median score: see {path}")
@@ -101,8 +110,9 @@ def _number(name: str, folder: Path) -> int:
 
 
 def _columns(files: Sequence[Path], trials: Trials) -> np.ndarray:
-    return np.stack([read_scores(file, trials) for file in files], 1)
+    return np.stack([read_fresh_scores(file, trials) for file in files], 1)
 
 
 def _write_fused(out: Path, trials: Trials, files: Sequence[Path], fusion: Fusion) -> None:
     write_scores(out, trials, _columns(files, trials) @ fusion[0] + fusion[1])
+    write_notes(out, files)

@@ -15,18 +15,24 @@ from givekws.data.trials import Trials, write_scores
 from givekws.decoding.judge import Judge
 from givekws.decoding.media import Sentence, with_sentences
 from givekws.decoding.trials import Scored, Tables, score_trials
+from givekws.encoders.folder import has_its_code
 from givekws.errors import UserError
-from givekws.files import digest, read_yaml, write_yaml
+from givekws.files import digest
 from givekws.jobs.worker import Task
-from givekws.model.folder import ModelFolder, is_model
+from givekws.model.behaviour import network_plugins
+from givekws.model.folder import WEIGHTS, ModelFolder, is_model
 from givekws.model.network import Network
+from givekws.provenance import SCORES, changes, file_digests, read_notes, write_notes
 from givekws.runtime import Runtime
-from givekws.stages.choices import network_code
+from givekws.stages.dependencies import CHANGES, stage_code
 from givekws.stages.experiment import Experiment
+from givekws.stages.features import dump_features
 from givekws.stages.plan import Plan
-from givekws.stages.runs import NOTES
+from givekws.stages.workdir import CONTENT
+from givekws.syntax import Code
 
 log = logging.getLogger(__name__)
+MISSING = "there are no scores"
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,11 @@ class OpenSet:
         return digest([features.dump.require().name for features in inputs.all], inputs.condition.video, self._pairs)
 
 
+def scoring_code(model: ModelFolder) -> Code:
+    plugins = network_plugins(model.config)
+    return stage_code("givekws.stages.decode:Decoding", *plugins, without=[*CHANGES, "givekws.model.folder"])
+
+
 class Decodes:
     """Where an experiment's scores lie, and whether they are up to date."""
 
@@ -93,26 +104,34 @@ class Decodes:
             others = sorted(path.parent.name for path in self.path.parent.glob("*/model"))
             hint = f", or name a trained system with --tag: {', '.join(others)}" if others else ""
             raise UserError(f"{self.path / 'model'} does not exist. Run with --stage 4{hint}.")
-        self.plan = Plan(experiment, self.model.encoders)
-        self.sets = {name: OpenSet(self.plan, name) for name in experiment.work.sets if name != "train"}
+        self.network = self.model.load_network()  # refuses an edit that would make the scores another system's
+        self.plan, self._code = Plan(experiment, self.model), scoring_code(self.model)
+
+    @functools.cached_property
+    def sets(self) -> dict[str, OpenSet]:
+        return {name: OpenSet(self.plan, name) for name in self.plan.work.sets if name != "train"}
 
     def scores(self, name: str, condition: str) -> Path:
-        return self.path / "decode" / name / condition / "scores"
+        return self.path / "decode" / name / condition / SCORES
 
-    def notes(self, name: str, condition: str) -> dict[str, Any] | None:
-        """What was noted with the scores, or None if they are missing or out of date."""
+    def changed(self, name: str, condition: str) -> list[str]:
+        """Why these scores are to be made, or nothing if they are up to date."""
         scores, expected = self.scores(name, condition), self.expected(name, condition)
-        if not scores.exists() or not scores.with_name(NOTES).exists():
-            return None
-        notes = read_yaml(scores.with_name(NOTES))
-        return notes if notes["inputs"] == expected["inputs"] else None
+        if "depends_on" not in (notes := read_notes(scores)):
+            return [MISSING]
+        files = changes(notes["made_from"], file_digests(scores, self.made_from(name)))
+        return changes(notes["depends_on"], expected["depends_on"]) or ["the data"] * bool(files)
+
+    def made_from(self, name: str) -> list[Path]:
+        """The files by which commands that know nothing of recipes can tell that the scores are old."""
+        return [self.model.path / WEIGHTS, self.plan.work.path / "data" / name / CONTENT]
 
     def expected(self, name: str, condition: str) -> dict[str, Any]:
         """What to note with the scores, beside the heads."""
         chosen = self.sets[name].inputs[condition].condition
-        inputs = digest(self.model.fingerprint, network_code(self.model.config), self.sets[name].fingerprint(condition))
+        depends_on = {"the model": self.model.fingerprint, "the features": self.sets[name].fingerprint(condition)}
         return {
-            "inputs": inputs,
+            "depends_on": depends_on | {f"the code in {file}": mark for file, mark in self._code.items()},
             "weights": self.model.weights_digest,
             "sound": digest(chosen.query_audio.identity, chosen.enroll_audio.identity),
             "picture": "video" in self.model.encoders and digest(chosen.video, chosen.query_video.identity),
@@ -126,13 +145,13 @@ class _Work:
     decoding: Decoding
     runtime: Runtime
     scores: Path
+    made_from: list[Path]
     notes: dict[str, Any]
 
     def run(self) -> str:
         scored = self.decoding.score_with_sentences(Judge(ModelFolder.open(self.model)), self.runtime)
-        self.scores.with_name(NOTES).unlink(missing_ok=True)
         write_scores(self.scores, self.decoding.trials, scored.logits)
-        write_yaml(self.scores.with_name(NOTES), self.notes | {"heads": scored.heads})
+        write_notes(self.scores, self.made_from, **self.notes, heads=scored.heads)
         return scored.summary()
 
 
@@ -143,10 +162,20 @@ def run(experiment: Experiment) -> None:
 
 def _decode(experiment: Experiment) -> None:
     decodes, jobs = Decodes(experiment), experiment.hardware.jobs(networks=True, decoding=True)
-    missing = {name: [c for c in data.inputs if decodes.notes(name, c) is None] for name, data in decodes.sets.items()}
+    if not all(map(has_its_code, decodes.model.encoders.values())):  # stage 3 no longer makes such encoders
+        dump_features(decodes.plan, [name for name in experiment.work.sets if name != "train"])
+    reasons = {name: {c: decodes.changed(name, c) for c in data.inputs} for name, data in decodes.sets.items()}
+    missing = {name: [c for c, why in own.items() if why] for name, own in reasons.items()}
+    if changed := {reason for own in reasons.values() for why in own.values() for reason in why} - {MISSING}:
+        log.info(f"scoring again, in place of the earlier scores. Changed: {', '.join(sorted(changed))}")
     work = {
         (name, c): _Work(
-            decodes.model.path, data.decoding(c), experiment.runtime, decodes.scores(name, c), decodes.expected(name, c)
+            decodes.model.path,
+            data.decoding(c),
+            experiment.runtime,
+            decodes.scores(name, c),
+            decodes.made_from(name),
+            decodes.expected(name, c),
         )
         for name, data in decodes.sets.items()
         for c in missing[name]

@@ -10,11 +10,13 @@ from givekws.config import ENCODER_KEYS
 from givekws.data.alignments import read_alignment
 from givekws.data.clip import Clip
 from givekws.encoders import ENCODERS, Encoder, TrainingSet
-from givekws.encoders.folder import save_encoder
+from givekws.encoders.folder import MAPPING, describe_encoder, load_encoder, save_encoder
+from givekws.encoders.folds import fit_mapping
 from givekws.registry import Choice
 from givekws.runtime import Runtime
 from givekws.stages.dump import Dump
 from givekws.stages.plan import Plan
+from givekws.weights import save_weights
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +31,31 @@ def make_encoder(plan: Plan, stream: str) -> Path:
             encoder = _pretrained(stream, choice)
             if encoder.needs_fit:
                 log.info(f"{choice.name}: learning from the training set")
-                ctm = None if stream == "text" else plan.alignment.require() / "phones.ctm"
-                fitting = Fitting(dump, stream, choice, plan.train.having(stream), ctm, plan.experiment.runtime)
-                plan.experiment.hardware.jobs(networks=True, gpus=1).call(choice.name, Fitting.run, fitting)
+                _fit(plan, choice.name, dump, stream, choice, plan.train.having(stream))
             else:
-                _save(dump, stream, choice, encoder)
+                with dump.write() as folder:
+                    save_encoder(folder, stream, choice, encoder)
     return dump.path
+
+
+def make_twins(plan: Plan, stream: str) -> None:
+    """If the stream's encoder was fitted on the training set, fit one for each fold without that fold."""
+    facts = describe_encoder(plan.encoders[stream])
+    choice = Choice(facts["name"], facts["options"])
+    for number, fold in enumerate(plan.folds(stream), 1):
+        with fold.twin.claim() as missing:
+            if missing:
+                log.info(f"{choice.name}: learning again without fold {number}, to encode that fold as new clips")
+                _fit(plan, f"{choice.name}-fold{number}", fold.twin, stream, choice, fold.others, plan.encoders[stream])
+
+
+def _fit(
+    plan: Plan, job: str, dump: Dump, stream: str, choice: Choice, clips: list[Clip], twin_of: Path | None = None
+) -> None:
+    ctm = None if stream == "text" else plan.alignment.require() / "phones.ctm"
+    fingerprint = plan.train.fingerprint(stream, plan.work.hashes("train"), clips)
+    fitting = Fitting(dump, stream, choice, clips, fingerprint, ctm, twin_of, plan.experiment.runtime)
+    plan.experiment.hardware.jobs(networks=True, gpus=1).call(job, Fitting.run, fitting, last=False)
 
 
 @dataclass(frozen=True)
@@ -43,13 +64,21 @@ class Fitting:
     stream: str
     choice: Choice
     clips: list[Clip]
+    fingerprint: str  # of the clips
     ctm: Path | None
+    twin_of: Path | None  # the encoder into whose space its features are mapped
     runtime: Runtime
 
     def run(self) -> None:
-        encoder = _pretrained(self.stream, self.choice)
-        encoder.fit(TrainingSet(self.clips, read_alignment(self.ctm) if self.ctm else {}, self.runtime))
-        _save(self.dump, self.stream, self.choice, encoder)
+        encoder, phones = _pretrained(self.stream, self.choice), read_alignment(self.ctm) if self.ctm else {}
+        phones = {clip.id: phones[clip.id] for clip in self.clips if clip.id in phones}
+        with self.runtime.selected():
+            encoder.fit(TrainingSet(self.clips, phones, self.runtime))
+        with self.dump.write() as folder:
+            save_encoder(folder, self.stream, self.choice, encoder, self.fingerprint)
+            if self.twin_of:
+                mapping = fit_mapping(encoder, load_encoder(self.twin_of), self.stream, self.clips, self.runtime)
+                save_weights(folder / MAPPING, mapping)
 
 
 def _pretrained(stream: str, choice: Choice) -> Encoder:
@@ -57,8 +86,3 @@ def _pretrained(stream: str, choice: Choice) -> Encoder:
     encoder = ENCODERS[stream].build(choice)
     encoder.load_pretrained()
     return encoder
-
-
-def _save(dump: Dump, stream: str, choice: Choice, encoder: Encoder) -> None:
-    with dump.write() as folder:
-        save_encoder(folder, stream, choice, encoder)

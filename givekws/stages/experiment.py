@@ -9,22 +9,34 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from givekws.config import ENCODER_KEYS, PLUGIN_KEYS, Config, Layer, flatten, merge_layers, parse_overrides, read_layers
+from givekws.config import (
+    ENCODER_KEYS,
+    PLUGIN_KEYS,
+    UNTAGGED,
+    Config,
+    Layer,
+    flatten,
+    merge_layers,
+    parse_overrides,
+    read_layers,
+)
+from givekws.corpora import Corpus, corpora
 from givekws.data.datadir import DataDir
 from givekws.data.noise import NoiseBank
 from givekws.errors import UserError
 from givekws.files import digest, read_yaml
 from givekws.model.folder import ARCHITECTURE, ModelFolder
+from givekws.registry import Choice
 from givekws.stages.choices import complete
 from givekws.stages.dump import in_turn
 from givekws.stages.hardware import Hardware
 from givekws.stages.options import Options
+from givekws.stages.upgrade import kept_model
 from givekws.stages.workdir import MINIATURE, Sources, WorkDir
 
 ENCODER_SETTINGS = {f"{key}{suffix}" for key in ENCODER_KEYS.values() for suffix in ("", "_conf")}
 CORPUS, RECIPE = "$corpus", "$recipe"  # in a plugin's option: their folders
 DOWNLOAD, LOCK = "download", ".lock"
-UNTAGGED = ("training.epochs", "training.checkpoint_seconds", "training.cuda_graphs")  # they do not make another system
 
 
 class Experiment:
@@ -52,6 +64,8 @@ class Experiment:
         if "/" in self.tag or self.tag.startswith("."):
             raise UserError(f"--tag {self.tag}: a tag is a folder's name, with no '/' and no leading '.'")
         self.path = self.work.path / "exp" / self.tag
+        if self.trains and not options.overwrite and (kept := kept_model(self.path / "model", self.config)):
+            self.source, self.trains = kept, False
         for folder in filter(None, (options.noise, options.eval_noise)):
             NoiseBank(folder, self.config.noise.weights)
         self.hardware = Hardware(options, self.work.path / "log" / self.tag)
@@ -65,10 +79,11 @@ class Experiment:
         overrides: Layer = ("--set", parse_overrides(self.options.set))
         if self.source is None:
             config = merge_layers([*files, overrides])
-            corpus = self.corpus or self.work.sources.corpus or CORPUS
-            folders = {CORPUS: str(corpus), RECIPE: str(self.options.recipe.resolve())}
-            keys = [f"{key}_conf" for key in PLUGIN_KEYS]
-            return complete(config.model_copy(update={key: _expand(getattr(config, key), folders) for key in keys}))
+            expanded = {
+                section: {key: self._expand(value) for key, value in getattr(config, section).items()}
+                for section in (f"{key}_conf" for key in PLUGIN_KEYS)
+            }
+            return complete(config.model_copy(update=expanded))
         if fixed := [
             key
             for key in overrides[1]
@@ -83,6 +98,20 @@ class Experiment:
         config = merge_layers([*layers, overrides]).model_copy(update=theirs.model_dump(include=ENCODER_SETTINGS))
         return complete(config) if self.trains else config
 
+    def _expand(self, option: Any) -> Any:
+        """`$corpus` and `$recipe` become their folders. The corpus's reader knows where its layouts keep a file."""
+        if not isinstance(option, str):
+            return option
+        corpus = self.corpus or self.work.sources.corpus
+        if corpus and option.startswith(f"{CORPUS}/"):
+            return str(self.reader.locate(Path(corpus), option.removeprefix(f"{CORPUS}/")))
+        folders = {CORPUS: str(corpus or CORPUS), RECIPE: str(self.options.recipe.resolve())}
+        return re.sub("|".join(map(re.escape, folders)), lambda name: folders[name[0]], option)
+
+    @functools.cached_property
+    def reader(self) -> Corpus:
+        return corpora.build(Choice("misp_qeks" if self.miniature else self.options.layout, {}))
+
     def _stem(self) -> str:
         if self.source is None:
             return self.config_file.stem
@@ -96,7 +125,10 @@ class Experiment:
 
     def sets_used(self, sets: Mapping[str, DataDir]) -> dict[str, DataDir]:
         """All of them, but for `train` when a model is only scored."""
-        return {name: sets[name] for name in sets if self.trains or name != "train"}
+        return {name: self.as_configured(name, sets[name]) for name in sets if self.trains or name != "train"}
+
+    def as_configured(self, name: str, data: DataDir) -> DataDir:
+        return replace(data, as_is=True) if name in self.config.noise.as_is else data
 
     def with_given_noise(self, sources: Sources) -> Sources:
         noise, eval_noise = (str(f.resolve()) if f else None for f in (self.options.noise, self.options.eval_noise))
@@ -116,10 +148,12 @@ class Experiment:
         options, sources = self.options, self.work.sources
         arguments = [
             ("--corpus", None if self.miniature else sources.corpus),
+            ("--layout", options.layout),
             ("--noise", sources.noise),
             ("--eval-noise", sources.eval_noise),
             ("--work-dir", options.work_dir and self.work.path),
-            ("--init-model" if self.trains else "--model", self.source and self.source.path),
+            ("--model", options.model and options.model.resolve()),
+            ("--init-model", options.init_model and options.init_model.resolve()),
             ("--train-config", options.train_config and self.config_file),
             ("--conditions", options.conditions and _find_config(options.conditions, options.recipe)),
             *(("--plugin", file.resolve()) for file in options.plugin),
@@ -130,11 +164,6 @@ class Experiment:
         ]
         words = [str(word) for flag, value in arguments if value for word in (flag, value)]
         return shlex.join([f"{options.recipe.resolve()}/run.sh", *words])
-
-
-def _expand(options: dict[str, Any], folders: dict[str, str]) -> dict[str, Any]:
-    names = re.compile("|".join(map(re.escape, folders)))
-    return {k: names.sub(lambda name: folders[name[0]], v) if isinstance(v, str) else v for k, v in options.items()}
 
 
 def _find_config(name: Path, recipe: Path, option: str = "--train-config") -> Path:

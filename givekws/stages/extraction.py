@@ -33,6 +33,7 @@ class Shard:
     change: Change
     runtime: Runtime
     ark: Path
+    cores: int = 1  # that decode its media
     compress: bool = True
 
     @property
@@ -40,7 +41,8 @@ class Shard:
         return Task(Shard.write, self, self.ark.with_suffix(".json"))
 
     def write(self) -> Index:
-        matrices = extract(open_encoder(self.stream, self.encoder), self.stream, self.clips, self.runtime, self.change)
+        encoder = open_encoder(self.stream, self.encoder)
+        matrices = extract(encoder, self.stream, self.clips, self.runtime, self.change, self.cores)
         with replacing(self.ark) as temporary, temporary.open("wb") as file:
             return write_ark(file, matrices, self.compress)
 
@@ -51,7 +53,7 @@ def stream_features(
     """Each clip's features, in order."""
     with jobs.scratch() as scratch:
         parts = [
-            Shard(encoder, stream, part, change, runtime, scratch / f"{number}.ark", compress=False)
+            Shard(encoder, stream, part, change, runtime, scratch / f"{number}.ark", jobs.cores, compress=False)
             for number, part in enumerate(shards(clips))
         ]
         for _, part in zip(jobs.run(stream, [part.task for part in parts]), parts, strict=True):

@@ -1,24 +1,27 @@
 """Stage 1 for a corpus of sentences: their word times, and the keyword sets that are mined from them."""
 
+import json
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from givekws.aligners import aligners
+from givekws.aligners import Aligned, aligners
 from givekws.corpora.mining import mine
+from givekws.data.alignments import as_intervals
 from givekws.data.clip import MAX_SENTENCE_SECONDS
 from givekws.data.datadir import DataDir
 from givekws.encoders import TextEncoder, TrainingSet, text_encoders
 from givekws.encoders.units import known_units
 from givekws.errors import UserError
+from givekws.files import read_text, write_lines
 from givekws.stages import preflight
 from givekws.stages.align import align
+from givekws.stages.dependencies import alignment_code, identity, stage_code
 from givekws.stages.dump import Dump
 from givekws.stages.experiment import Experiment
-from givekws.stages.plan import identity
-from givekws.stages.screening import check_losses, screen
+from givekws.stages.screening import check_losses, hash_set, screen
 
 log = logging.getLogger(__name__)
 
@@ -38,22 +41,24 @@ def holds_sentences(experiment: Experiment, sets: Mapping[str, DataDir]) -> bool
 
 def mined_sets(experiment: Experiment, sentences: Mapping[str, DataDir]) -> dict[str, DataDir]:
     """Each set's `lost` lists the sentences of its source that could not be used."""
-    config = experiment.config
-    inputs = [{name: data.origin for name, data in sentences.items()}, config.mining.model_dump()]
-    inputs += identity(text_encoders, config.choice("text_encoder"))
+    config, work = experiment.config, experiment.work
+    contents = {name: data.content(hash_set(experiment, name, data)) for name, data in sentences.items()}
+    made_from = [contents, config.mining.model_dump(), identity(text_encoders, config.choice("text_encoder"), work)]
     if untimed := any(len(data.words) < len(data.clips) for data in sentences.values()):
-        inputs += identity(aligners, config.choice("aligner"))
-    dump = Dump.of(experiment.work.path, "mined", 1, inputs)
+        made_from += [identity(aligners, config.choice("aligner"), work), alignment_code()]
+    paths = [work.path, *(data.files for data in sentences.values())]  # the mined sets name them
+    code = stage_code("givekws.stages.mining:_mine", "givekws.stages.screening:screen")
+    dump = Dump.of(work.path, "mined", 1, made_from, paths, code)
     with dump.claim() as missing:
         if missing:
             preflight.check(experiment, sentences, sentences=True)
             if untimed:
                 aligners.build(config.choice("aligner")).check()
-            _mine(experiment, sentences, dump)
+            _mine(experiment, sentences, made_from, dump)
     return {path.name: DataDir.read(path) for path in sorted(dump.path.iterdir()) if path.is_dir()}
 
 
-def _mine(experiment: Experiment, sentences: Mapping[str, DataDir], dump: Dump) -> None:
+def _mine(experiment: Experiment, sentences: Mapping[str, DataDir], made_from: object, dump: Dump) -> None:
     encoder, config, ready = _text_encoder(experiment, sentences), experiment.config, {}
     for name, data in sentences.items():
         order = np.random.default_rng(config.mining.seed).permutation(len(data.clips))[: config.mining.max_sentences]
@@ -80,7 +85,7 @@ def _mine(experiment: Experiment, sentences: Mapping[str, DataDir], dump: Dump) 
         f"{n}-{c.id}": c for n, data in enumerate(ready.values()) for c in data.clips.values() if c.id not in data.words
     }
     joined = DataDir({key: replace(clip, id=key) for key, clip in untimed.items()})
-    aligned = align(joined, encoder, config.choice("aligner"), experiment.hardware.jobs(), dump.pieces)
+    aligned = _align_sentences(experiment, joined, encoder, made_from)
     for number, (name, data) in enumerate(ready.items()):
         keys = {clip: key for clip in data.clips if (key := f"{number}-{clip}") in untimed}
         words = {clip: aligned.words[key] for clip, key in keys.items() if aligned.words.get(key)}
@@ -104,6 +109,18 @@ def _mine(experiment: Experiment, sentences: Mapping[str, DataDir], dump: Dump) 
     with dump.write() as folder:
         for name, data in sets.items():
             data.write(folder / name)
+
+
+def _align_sentences(experiment: Experiment, data: DataDir, encoder: TextEncoder, made_from: object) -> Aligned:
+    """Their word times, which are kept apart from the mined sets: a copy of the corpus must get the very same."""
+    dump = Dump.of(experiment.work.path, "sentences", 1, made_from, list(data.clips))
+    with dump.claim() as missing:
+        if missing:
+            aligned = align(data, encoder, experiment.config.choice("aligner"), experiment.hardware.jobs(), dump.pieces)
+            with dump.write() as folder:
+                write_lines(folder / "words.json", [json.dumps([aligned.words, aligned.failed])])
+    words, failed = json.loads(read_text(dump.path / "words.json"))
+    return Aligned(words=dict(zip(words, as_intervals(words.values()), strict=True)), failed=failed)
 
 
 def _text_encoder(experiment: Experiment, sentences: Mapping[str, DataDir]) -> TextEncoder:

@@ -12,18 +12,28 @@ from givekws.data.changes import CLEAN, Change, Condition
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.features import FeatureTable
-from givekws.data.noise import NoiseBank
+from givekws.data.noise import NoiseBank, Part, part_of
 from givekws.encoders import ENCODERS
 from givekws.encoders.folder import describe_encoder
+from givekws.encoders.folds import split_into_folds
 from givekws.errors import UserError
-from givekws.files import digest, file_digest, stamp
-from givekws.registry import Choice, Registry
+from givekws.model.folder import ModelFolder
 from givekws.stages.conditions import evaluation_conditions, training_conditions
+from givekws.stages.dependencies import CHANGES, alignment_code, features_code, identity, stage_code
 from givekws.stages.dump import Dump
 from givekws.stages.experiment import Experiment
 from givekws.training.batches import uses_trials
 
 ENCODER_MARK = "encoder"  # in a feature dump: the name and fingerprint of the encoder that made it
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Training clips, and the twin of a fitted encoder that has learnt from the others."""
+
+    twin: Dump
+    clips: list[Clip]
+    others: list[Clip]
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,14 @@ class Features:
     stream: str
     clips: Sequence[Clip]
     change: Change
+    folds: Sequence[Fold]  # if the encoder was fitted on these very clips
+
+    def by_encoder(self) -> list[tuple[Path, Sequence[Clip]]]:
+        """The encoder that each clip goes through."""
+        if not self.folds:
+            return [(self.encoder, self.clips)]
+        names = {clip.id for clip in self.clips}
+        return [(fold.twin.require(), [clip for clip in fold.clips if clip.id in names]) for fold in self.folds]
 
     def open(self) -> FeatureTable:
         return FeatureTable.from_dump(self.dump.require())
@@ -54,19 +72,30 @@ class Inputs:
 
 
 class Plan:
-    """With `encoders`, such as a model folder's, the features are theirs instead of the configuration's."""
+    """With a `model`, the features are its encoders' instead of the configuration's."""
 
-    def __init__(self, experiment: Experiment, encoders: dict[str, Path] | None = None) -> None:
+    def __init__(self, experiment: Experiment, model: ModelFolder | None = None) -> None:
         self.experiment, self.config, self.work = experiment, experiment.config, experiment.work
-        self.given = encoders or (experiment.source.encoders if experiment.source else None)
-        self.inputs, self._bank = functools.cache(self._inputs), functools.cache(self._open_bank)
-        self._clips = functools.cache(self._choose_clips)
+        source = model or experiment.source
+        self.given = source.encoders if source else None
+        scored = model or (None if experiment.trains else source)
+        self._holds_noise_back = not scored or scored.behaviour is not None  # a model of 0.1.0 has learnt from all
+        self.inputs, self.folds = functools.cache(self._inputs), functools.cache(self._folds)
+        self.bank, self._clips = functools.cache(self._open_bank), functools.cache(self._choose_clips)
+        self._noise_hashes = functools.cache(lambda bank: [*self.work.hash("noise", bank.all_files).values()])
+
+    def data(self, name: str) -> DataDir:
+        return self.experiment.as_configured(name, self.work.sets[name])
 
     @property
     def train(self) -> DataDir:
         if "train" not in self.work.sets:
             raise UserError("the corpus has no set 'train', to learn from or, without --noise, to mix babble from")
-        return self.work.sets["train"]
+        return self.data("train")
+
+    def train_fingerprint(self, stream: str) -> str:
+        self.train  # noqa: B018 (refuses a corpus without that set)
+        return self._clips("train", stream, ())[1]
 
     @functools.cached_property
     def encoders(self) -> dict[str, Path]:
@@ -74,39 +103,73 @@ class Plan:
 
     def encoder(self, stream: str) -> Dump:
         choice, registry = self.config.choice(ENCODER_KEYS[stream]), ENCODERS[stream]
-        inputs = [stream, *identity(registry, choice)]
+        inputs: list[Any] = [stream, identity(registry, choice, self.work)]
         if registry.build(choice).needs_fit:
-            inputs += [self.train.fingerprint(stream), stream != "text" and self.alignment.path.name]
+            inputs += [self.train_fingerprint(stream), stream != "text" and self.phone_times]
         return Dump.of(self.work.path, choice.name, 2 if stream == "text" else 3, inputs)
+
+    def _folds(self, stream: str) -> list[Fold]:
+        """None unless the stream's encoder was fitted on the training set."""
+        facts = describe_encoder(self.encoders[stream])
+        if stream == "text" or not facts.get("fitted_on") or facts["fitted_on"] != self.train_fingerprint(stream):
+            return []
+        folds, parts = [], split_into_folds(self.train.having(stream))
+        code = stage_code("givekws.encoders.folds:fit_mapping", ENCODERS[stream][facts["name"]], without=CHANGES)
+        for number, clips in enumerate(parts, 1):
+            others = [clip for part in parts if part is not clips for clip in part]
+            inputs = facts["fingerprint"], facts["fitted_on"], self.phone_times, [clip.id for clip in clips], code
+            folds.append(Fold(Dump.of(self.work.path, f"{facts['name']}-fold{number}", 3, inputs), clips, others))
+        return folds
 
     @functools.cached_property
     def alignment(self) -> Dump:
-        given = self.train.phones and file_digest(self.work.path / "data/train/phones.ctm")
-        inputs: list[Any] = [self.train.fingerprint("audio"), self.train.fingerprint("text"), given]
+        given = self.train.phones and [*self.work.hash("tables", [self.work.path / "data/train/phones.ctm"]).values()]
+        inputs: list[Any] = [self.train_fingerprint("audio"), self.train_fingerprint("text"), given, alignment_code()]
         if len(self.train.phones) < len(self.train.clips):
-            text = self.given["text"] if self.given else self.encoder("text").require()
-            inputs += [identity(aligners, self.config.choice("aligner")), describe_encoder(text)["fingerprint"]]
+            text = describe_encoder(self.given["text"] if self.given else self.encoder("text").require())
+            inputs += [identity(aligners, self.config.choice("aligner"), self.work), text["fingerprint"]]
         return Dump.of(self.work.path, "align", 2, inputs)
 
     @functools.cached_property
-    def babble(self) -> Dump:
-        """Stands in for a noise folder."""
-        return Dump.of(self.work.path, "babble", 3, self.train.fingerprint("audio"), self.config.noise.seed)
+    def phone_times(self) -> str:
+        """Their hash, which stays if aligning again gives the same."""
+        (found,) = self.work.hash("tables", [self.alignment.require() / "phones.ctm"]).values()
+        return found
 
     def noise_folder(self, training: bool) -> Path | None:
         sources = self.work.sources
         folder = (not training and sources.eval_noise) or sources.noise or sources.corpus_noise
         return Path(folder) if folder else None
 
+    def noise_part(self, training: bool) -> Part | None:
+        """Without --eval-noise, training and evaluation get a part of the noise each, unless a protocol has one."""
+        sources = self.work.sources
+        by_protocol = sources.shares_noise and sources.corpus_noise and sources.noise in (None, sources.corpus_noise)
+        if sources.eval_noise or by_protocol or not self._holds_noise_back:
+            return None
+        return "train" if training else "eval"
+
+    def babble(self, training: bool) -> tuple[Dump, list[Clip]]:
+        """It stands in for a noise folder, and is mixed from these clips."""
+        fingerprint, part = self.train_fingerprint("audio"), self.noise_part(training)
+        inputs = (
+            fingerprint,
+            self.config.noise.seed,
+            part,
+            stage_code("givekws.data.noise:write_babble", "givekws.data.noise:part_of"),
+        )
+        return Dump.of(self.work.path, "babble", 3, inputs), part_of(self._clips("train", "audio", ())[0], part)
+
     def _open_bank(self, training: bool) -> NoiseBank:
-        folder = self.noise_folder(training)
-        return NoiseBank(folder, self.config.noise.weights) if folder else NoiseBank(self.babble.require())
+        if folder := self.noise_folder(training):
+            return NoiseBank(folder, self.config.noise.weights, self.noise_part(training))
+        return NoiseBank(self.babble(training)[0].require())
 
     def _inputs(self, name: str) -> dict[str, Inputs]:
         """A set's features by the name of their condition. The first leaves the clips unchanged."""
         training, found = name == "train", {}
         conditions = training_conditions if training else evaluation_conditions
-        for c in conditions(self.config, self.work.sets[name], lambda: self._bank(training), "video" in self.encoders):
+        for c in conditions(self.config, self.data(name), lambda: self.bank(training), "video" in self.encoders):
             enroll = {
                 s: self._features(name, s, "enroll", c.enroll_audio if s == "audio" else CLEAN) for s in self.encoders
             }
@@ -115,6 +178,10 @@ class Plan:
                 query["video"] = self._features(name, "video", "query", c.query_video)
             found[c.name] = Inputs(c, enroll, query)
         return found
+
+    @property
+    def training_features(self) -> list[Features]:
+        return [features for inputs in self.inputs("train").values() for features in inputs.all]
 
     def unchanged(self, name: str) -> dict[str, Features]:
         return {stream: self._features(name, stream, "enroll", CLEAN) for stream in self.encoders}
@@ -128,24 +195,17 @@ class Plan:
         else:
             sides = (side,) if change or stream == "text" else ("enroll", "query")
         clips, fingerprint = self._clips(name, stream, sides)
-        inputs = describe_encoder(encoder)["fingerprint"], fingerprint, change.fingerprint
-        title = "-".join(filter(None, [name, stream, change.title]))
-        dump = Dump.of(self.work.path, title, 3, inputs, self.experiment.runtime.precision)
-        return Features(dump, encoder, stream, clips, change)
+        facts, folds = describe_encoder(encoder), self.folds(stream) if name == "train" else []
+        borrowed = [clip for effect in change.effects for clip in effect.sources]
+        inputs = [facts["fingerprint"], [fold.twin.path.name for fold in folds], fingerprint, change.identity]
+        inputs += [change.noise and self._noise_hashes(change.noise)]
+        inputs += [borrowed and data.fingerprint(stream, self.work.hashes(name), borrowed)]
+        inputs += [features_code(ENCODERS[stream][facts["name"]], change), self.experiment.runtime.precision]
+        dump = Dump.of(self.work.path, "-".join(filter(None, [name, stream, change.title])), 3, inputs)
+        return Features(dump, encoder, stream, clips, change, folds)
 
     def _choose_clips(self, name: str, stream: str, sides: tuple[str, ...]) -> tuple[list[Clip], str]:
         """Those on these sides of the set's trials, or all of them; and their fingerprint."""
         data = self.work.sets[name]
         clips = data.having(stream, [clip for side in sides for clip in getattr(data.trials, side)] if sides else None)
-        return clips, data.fingerprint(stream, clips)
-
-
-def identity(registry: Registry, choice: Choice) -> list[Any]:
-    """A plugin's name, options and source, and the state of any file or folder that an option names by its path."""
-    paths = [value for value in choice.options.values() if isinstance(value, str) and len(value) < 256]
-    files = [
-        stamp(Path(path).expanduser())
-        for path in paths
-        if ("/" in path or Path(path).is_file()) and Path(path).expanduser().exists()
-    ]
-    return [choice.name, digest(choice.options, registry.source(choice.name), files)]
+        return clips, data.fingerprint(stream, self.work.hashes(name), clips)

@@ -1,5 +1,6 @@
 """What the stages asked for will need, checked at the start so that a run cannot fail hours later for want of it."""
 
+import os
 import shutil
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -13,10 +14,11 @@ from givekws.data.datadir import DataDir
 from givekws.data.media import SAMPLE_RATE, read_media
 from givekws.encoders import ENCODERS
 from givekws.encoders.folder import describe_encoder, require_weights
-from givekws.errors import UserError
+from givekws.errors import UserError, unknown
 from givekws.files import read_text
 from givekws.model.folder import UNITS_A_SECOND
 from givekws.model.network import Network
+from givekws.stages import upgrade
 from givekws.stages.encoders import make_encoder
 from givekws.stages.experiment import Experiment
 from givekws.stages.plan import ENCODER_MARK, Plan
@@ -31,11 +33,21 @@ class _Ready(NamedTuple):
     written: int  # bytes of its features in the dump
 
 
+def check_start(experiment: Experiment) -> None:
+    """Before a run's first stage: the device, and what an earlier version has left."""
+    experiment.hardware.check()
+    upgrade.announce(experiment.work)
+    if experiment.trains and {2, 3, 4} & set(experiment.stages):
+        upgrade.refuse_old_training(experiment.work, experiment.path, experiment.stages, experiment.options.overwrite)
+
+
 def check(experiment: Experiment, sets: Mapping[str, DataDir], sentences: bool = False) -> None:
     """Of `sentences`, neither the features' size nor what must be aligned is known yet."""
     stages, config, plan = experiment.stages, experiment.config, Plan(experiment)
     if 2 not in stages and 3 not in stages:
         return
+    for name in set() if sentences else set(config.noise.as_is) - {*sets, "dev"}:
+        raise UserError(f"noise.as_is: {unknown('set', name, sets)}")
     sets = experiment.sets_used(sets)
     if 3 in stages:
         if "train" in sets:
@@ -110,7 +122,7 @@ def _kinds(data: DataDir) -> dict[str, int]:
     """A number for each clip, which about those share that will be merged. It is judged without reading them."""
 
     def size(source: str | None) -> object:
-        return source if source is None or is_command(source) else data.stamps[source].partition(":")[0]
+        return source if source is None or is_command(source) else os.path.getsize(source)  # noqa: PTH202
 
     return {c.id: hash((c.text, c.start, c.end, size(c.audio), size(c.video))) for c in data.clips.values()}
 

@@ -4,29 +4,37 @@ import logging
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
-from givekws.corpora import Corpus, corpora
+from givekws.corpora import Corpus
 from givekws.corpora.miniature import generate
 from givekws.data.datadir import LOST, DataDir
 from givekws.errors import UserError
-from givekws.files import digest, file_digest, read_text, remove_folder, replacing_folder, write_lines
-from givekws.registry import Choice
+from givekws.files import digest, read_text, remove_folder, replacing_folder, write_lines
 from givekws.stages import preflight
+from givekws.stages.dependencies import stage_code
 from givekws.stages.dump import Dump
 from givekws.stages.experiment import DOWNLOAD, Experiment
 from givekws.stages.mining import holds_sentences, mined_sets
-from givekws.stages.screening import MOUTHS, SHEET, check_losses, screen, write_sheet
-from givekws.stages.workdir import Sources, check_set
+from givekws.stages.screening import MOUTHS, SHEET, check_losses, hash_set, screen, with_relative_crops, write_sheet
+from givekws.stages.workdir import CONTENT, Sources, check_set
 from givekws.training.holdout import hold_out, with_drawn_trials
 
 log = logging.getLogger(__name__)
 ORIGIN = ".origin"  # in each data directory that this stage wrote: its name, and a hash of what it was made from
 
 
+class Origin(NamedTuple):
+    """Hashes of what a set is made from."""
+
+    content: str
+    whole: str  # also of where its files lie, and of this stage's code
+
+
 def run(experiment: Experiment) -> None:
-    reader = corpora.build(Choice("misp_qeks" if experiment.miniature else experiment.options.layout, {}))
+    reader = experiment.reader
     corpus = _corpus(experiment, reader)
     sets = reader.read(corpus)
     if experiment.trains and "train" not in sets:
@@ -46,16 +54,26 @@ def run(experiment: Experiment) -> None:
             check_set(name, data, f"the set '{name}' of {corpus}")
     preflight.check(experiment, sets)
 
-    origins = {name: data.origin for name, data in sets.items()}
+    contents = {name: data.content(hash_set(experiment, name, data)) for name, data in sets.items()}
+    code = stage_code("givekws.stages.prepare:_write", "givekws.stages.screening:screen")
+    origins = {name: Origin(contents[name], digest(contents[name], data.files, code)) for name, data in sets.items()}
     if "train" in sets and "dev" not in sets:
-        origins |= dict.fromkeys(["train", "dev"], digest(origins["train"], "split"))
+        origins |= dict.fromkeys(["train", "dev"], Origin(*(digest(part, "split") for part in origins["train"])))
     names = sorted(origins, key=lambda name: (name != "train", not name.startswith("dev"), "seen" not in name, name))
-    kept = work.sources if work.sources.corpus == str(corpus) else Sources()
-    own_noise = str(folder) if (folder := reader.noise(corpus)) else None
-    found = Sources(str(corpus), kept.noise, kept.eval_noise, own_noise, synthetic, names, video)
+    kept = work.sources if work.sources.corpus == str(corpus) or _is_a_copy(work.path, origins) else Sources()
+    found = Sources(
+        corpus=str(corpus),
+        noise=kept.noise,
+        eval_noise=kept.eval_noise,
+        corpus_noise=str(folder) if (folder := reader.noise(corpus)) else None,
+        synthetic=synthetic,
+        sets=names,
+        video=video,
+        shares_noise=reader.shares_noise and not synthetic,
+    )
     work.path.mkdir(parents=True, exist_ok=True)
     with FileLock(work.path / ".data.lock"):  # systems may start side by side
-        stale = _clear(work.path, origins, corpus)
+        stale = _clear(work.path, {name: origin.whole for name, origin in origins.items()}, corpus)
         work.remember(experiment.with_given_noise(found))
         for name in (name for name in names if name in sets):
             parts = [name, "dev"] if name == "train" and "dev" not in sets else [name]
@@ -65,10 +83,10 @@ def run(experiment: Experiment) -> None:
                 _write(experiment, sets[name], {work.path / "data" / part: origins[part] for part in parts}, mined)
 
 
-def _write(experiment: Experiment, data: DataDir, origins: dict[Path, str], mined: bool) -> None:
+def _write(experiment: Experiment, data: DataDir, origins: dict[Path, Origin], mined: bool) -> None:
     """Write a set to its folder or, given two, split it into `train` and `dev`."""
     (path, origin), split = next(iter(origins.items())), len(origins) == 2
-    pieces, sentences = path.with_name(f".{path.name}-{origin}.pieces"), data.lost if mined else {}
+    pieces, sentences = path.with_name(f".{path.name}-{origin.whole}.pieces"), data.lost if mined else {}
     data = screen(experiment, path.name, replace(data, lost={}) if mined else data, pieces)  # sentences were counted
     data = replace(data, lost=sentences | data.lost)
     for (path, origin), part in zip(origins.items(), hold_out(data) if split else [data], strict=True):
@@ -78,9 +96,10 @@ def _write(experiment: Experiment, data: DataDir, origins: dict[Path, str], mine
         if held_out:
             part = replace(part, lost={}, lost_trials=[])
         with replacing_folder(path) as folder:
-            part.write(folder)
+            with_relative_crops(experiment, part).write(folder)
             cropped = write_sheet(experiment, part, folder)
-            write_lines(folder / ORIGIN, [path.name, origin])
+            write_lines(folder / ORIGIN, [path.name, origin.whole])
+            write_lines(folder / CONTENT, [origin.content])
         log.info(f"data/{path.name}: {part.describe()}" + ", held out of train" * held_out)
         if cropped:
             log.info(f"  check its crops in {path / SHEET}")
@@ -93,8 +112,7 @@ def _write(experiment: Experiment, data: DataDir, origins: dict[Path, str], mine
 
 def _corpus(experiment: Experiment, reader: Corpus) -> Path:
     if experiment.miniature:
-        code = sorted(Path(generate.__file__).parent.glob("*.py"))
-        dump = Dump.of(experiment.work.path, "miniature", 1, [file_digest(file) for file in code])
+        dump = Dump.of(experiment.work.path, "miniature", 1, stage_code(f"{generate.__name__}:generate"))
         log.warning(f"No --corpus was given, so this run uses a miniature, synthetic one, in {experiment.work.path}")
         with dump.claim() as missing:
             if missing:
@@ -108,6 +126,12 @@ def _corpus(experiment: Experiment, reader: Corpus) -> Path:
     if not Path(corpus).is_dir():
         raise UserError(f"the corpus {corpus} is not a folder")
     return Path(corpus).resolve()
+
+
+def _is_a_copy(work: Path, origins: dict[str, Origin]) -> bool:
+    """Whether the training set is the one that was prepared before, from whichever folder."""
+    mark = work / "data/train" / CONTENT
+    return "train" in origins and mark.exists() and read_text(mark).strip() == origins["train"].content
 
 
 def _clear(work: Path, origins: dict[str, str], corpus: Path) -> set[str]:

@@ -1,6 +1,7 @@
 """Encoders probed: a system's on the held-out sets, whose phones it has not learnt from, or one on any data."""
 
 import json
+from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,10 +23,11 @@ from givekws.model.folder import ModelFolder
 from givekws.model.streams import read_matrix
 from givekws.registry import Choice
 from givekws.stages.align import align_alone, align_into
+from givekws.stages.dependencies import alignment_code, identity, stage_code
 from givekws.stages.dump import Dump
 from givekws.stages.extraction import open_encoder
 from givekws.stages.hardware import Hardware
-from givekws.stages.plan import Plan, identity
+from givekws.stages.plan import Plan
 
 
 def probe_encoders(plan: Plan, sets: list[str]) -> dict[str, dict[str, Any]]:
@@ -39,7 +41,9 @@ def probe_encoders(plan: Plan, sets: list[str]) -> dict[str, dict[str, Any]]:
     clips = {key: replace(clip, id=key) for key, (_, clip) in zip(keys, chosen, strict=True)}
     given = {key: work.sets[name].phones.get(clip.id) for key, (name, clip) in zip(keys, chosen, strict=True)}
     data = DataDir(clips, phones={key: times for key, times in given.items() if times})
-    inputs = [data.fingerprint("audio"), data.fingerprint("text"), data.phones, identity(aligners, aligner)]
+    hashes = ChainMap(*map(work.hashes, sets))
+    inputs = [data.fingerprint("audio", hashes), data.fingerprint("text", hashes), data.phones]
+    inputs += [identity(aligners, aligner, work), alignment_code()]
     alignment = Dump.of(work.path, "probe-align", 6, inputs, describe_encoder(plan.encoders["text"])["fingerprint"])
     with alignment.claim() as missing:
         if missing:
@@ -58,7 +62,9 @@ def probe_encoders(plan: Plan, sets: list[str]) -> dict[str, dict[str, Any]]:
     found = {}
     for stream in (s for s in MEDIA if s in plan.encoders and any(clip.has(s) for _, clip in chosen)):
         facts, dumps = describe_encoder(plan.encoders[stream]), [features[name][stream].dump.path.name for name in sets]
-        dump = Dump.of(work.path, f"probe-{stream}", 6, alignment.path.name, dumps)
+        dump = Dump.of(
+            work.path, f"probe-{stream}", 6, alignment.path.name, dumps, stage_code("givekws.analysis.probe:probe")
+        )
         with dump.claim() as missing:
             if missing:
                 with dump.write() as folder:
@@ -87,4 +93,4 @@ def probe_data(
     if not timed:
         phones = align_alone(data.subset(clip.id for clip in clips), model, [], hardware.jobs()).phones
     clips = [clip for clip in clips if clip.id in phones]
-    return probe(extract(encoder, stream, clips, hardware.runtime), {c.id: phones[c.id] for c in clips}, encoder.rate)
+    return probe(extract(encoder, stream, clips, hardware.here), {c.id: phones[c.id] for c in clips}, encoder.rate)

@@ -80,7 +80,9 @@ def report(experiment: Experiment, decodes: Decodes, results: Results, heads: di
     config, training = decodes.model.config, decodes.model.training
     encoders = {stream: describe_encoder(folder) for stream, folder in decodes.model.encoders.items()}
     outside = [facts["outside_weights"] for facts in encoders.values() if facts["outside_weights"]]
-    noise = decodes.plan.noise_folder(training=False) or "babble mixed from the training speech"
+    noise = str(decodes.plan.noise_folder(training=False) or "babble mixed from the training speech")
+    if decodes.plan.noise_part(training=False):
+        noise = f"{noise}, in the part that was kept from training"
     versions = [f"givekws {__version__}", f"Python {platform.python_version()}"]
     facts = {
         "Encoders": ", ".join(f"{facts['name']} ({stream})" for stream, facts in encoders.items()),
@@ -103,9 +105,11 @@ def _training(model: ModelFolder) -> str:
     facts = model.training
     if "imported" in facts:
         return f"imported from {facts['imported']}"
+    version = "" if model.behaviour else "; by givekws 0.1.0"
     return (
         f"{model.config.training.optimizer} in {facts['precision']}{', on synthetic data' * facts['synthetic']}, "
-        f"{facts['pairs_per_epoch']:,} pairs an epoch; epoch {facts['kept_epoch']} of {facts['epochs']} was kept"
+        f"{facts['pairs_per_epoch']:,} pairs an epoch; "
+        f"epoch {facts['kept_epoch']} of {facts['epochs']} was kept{version}"
     )
 
 

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from givekws.analysis.comparison import is_default, snr_of
 from givekws.analysis.systems import Run
 from givekws.data.trials import Trials, read_scores
 from givekws.errors import UserError, unknown
-from givekws.files import file_digest, read_text, read_yaml
+from givekws.files import read_text
+from givekws.provenance import SCORES, read_notes, require_fresh
 
-NOTES = "decode.yaml"  # beside each `scores`: hashes of what they were made from, and the heads that scored
 RESULTS, FACTS, PROBES = "results.json", "analysis.json", "probes.json"
 
 
@@ -68,8 +70,13 @@ def conditions_of(path: Path, name: str) -> list[str]:
     return _listed(path / "decode" / name, named)
 
 
-def _notes(path: Path, name: str, condition: str) -> dict[str, Any]:
-    return read_yaml(file) if (file := path / "decode" / name / condition / NOTES).exists() else {}
+def scores_file(path: Path, name: str, condition: str) -> Path:
+    return path / "decode" / name / condition / SCORES
+
+
+def read_fresh_scores(file: Path, trials: Trials) -> np.ndarray:
+    require_fresh(file)
+    return read_scores(file, trials)
 
 
 def trials_file(path: Path, name: str) -> Path:
@@ -99,7 +106,7 @@ def default_conditions(paths: Sequence[Path], name: str) -> list[str]:
             listed = f"{paths[0]} has {', '.join(defaults[0])}, and {path} has {', '.join(own)}"
             raise UserError(f"the systems were scored in different noise conditions on '{name}': {listed}")
         for condition in conditions_of(path, name):
-            notes = _notes(path, name, condition)
+            notes = read_notes(scores_file(path, name, condition))
             for part, what in {"sound": "noise", "picture": "faults in the video"}.items():
                 if (
                     notes.get(part)
@@ -111,14 +118,12 @@ def default_conditions(paths: Sequence[Path], name: str) -> list[str]:
 
 def _read(path: Path, title: str, trials: dict[str, Trials]) -> Run:
     facts, scores, video = _json(path / FACTS), {}, {}
-    weights = file_digest(file) if (file := path / "model/network.safetensors").exists() else facts.get("weights")
     for name, listed in trials.items():
-        conditions = conditions_of(path, name)
-        scores[name] = {c: read_scores(path / "decode" / name / c / "scores", listed) for c in conditions}
-        for condition in conditions:
-            notes = _notes(path, name, condition)
-            if weights and {notes.get("weights", weights), facts.get("weights", weights)} != {weights}:
-                raise UserError(f"{path}: the scores or results are older than the model. Run with --stage 5.")
+        files = {condition: scores_file(path, name, condition) for condition in conditions_of(path, name)}
+        scores[name] = {condition: read_fresh_scores(file, listed) for condition, file in files.items()}
+        for condition, notes in zip(files, map(read_notes, files.values()), strict=True):
+            if "weights" in facts and facts["weights"] != notes.get("weights", facts["weights"]):
+                raise UserError(f"{path}: the results are older than the model. Run with --stage 6.")
             if notes.get("ablation"):
                 video[condition.partition("+")[0]] = notes["ablation"]
     probes = {

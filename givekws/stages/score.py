@@ -12,6 +12,7 @@ from givekws.data.trials import read_scores
 from givekws.encoders.folder import describe_encoder, load_text_encoder
 from givekws.errors import UserError
 from givekws.files import update_text, write_lines
+from givekws.provenance import read_notes
 from givekws.scoring.metrics import evaluate
 from givekws.stages.decode import Decodes
 from givekws.stages.experiment import Experiment
@@ -31,13 +32,12 @@ def _score(experiment: Experiment) -> None:
     decodes = Decodes(experiment)
     results: Results = {}
     heads, facts = {}, _facts(experiment, decodes)
-    network, encoder = decodes.model.load_network(), load_text_encoder(decodes.model.encoders["text"])
+    network, encoder = decodes.network, load_text_encoder(decodes.model.encoders["text"])
     for name, opened in decodes.sets.items():
-        for condition in reversed(opened.inputs):
-            if (notes := decodes.notes(name, condition)) is None:
-                stale = next(c for c in opened.inputs if decodes.notes(name, c) is None)
-                raise UserError(f"{decodes.scores(name, stale)} is missing or out of date. Run with --stage 5.")
-            heads[name] = notes["heads"]
+        for condition in opened.inputs:
+            if decodes.changed(name, condition):
+                raise UserError(f"{decodes.scores(name, condition)} is missing or out of date. Run with --stage 5.")
+        heads[name] = read_notes(decodes.scores(name, opened.defaults[0]))["heads"]
         data, trials = experiment.work.sets[name], opened.trials
         if not trials.labels:
             log.info(f"{name} has no labels, so only its scores are given: {decodes.path / 'decode' / name}")

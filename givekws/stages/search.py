@@ -62,6 +62,8 @@ class Searching:
 
     def run(self, recordings: Sequence[Recording], hardware: Hardware) -> list[Hit]:
         """With the rejected spans."""
+        # Here, so that a rate which the model cannot keep is reported to the user and not in a job's log.
+        open_spotter(self.model, hardware.here).thresholds(self.false_alarms, self.threshold)
         jobs = hardware.jobs(networks=True, decoding=True, shared=True)
         work = functools.partial(self._hits, hardware.runtime)
         return [Hit(*hit) for hits in jobs.map("search", work, recordings, None, 1) for hit in hits]

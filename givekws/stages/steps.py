@@ -13,6 +13,7 @@ from givekws.data.arks import Matrices, write_files
 from givekws.data.changes import CLEAN, Change, Condition
 from givekws.data.clip import MAX_SECONDS, MAX_SENTENCE_SECONDS, Clip
 from givekws.data.datadir import DataDir, is_data_dir
+from givekws.data.hashes import hash_sources
 from givekws.data.keywords import read_keywords
 from givekws.data.media import clip_seconds, shows_mouth
 from givekws.data.trials import Trials, write_scores
@@ -24,7 +25,8 @@ from givekws.decoding.trials import Scored, Tables, score_trials
 from givekws.errors import UserError, refuse
 from givekws.files import write_lines
 from givekws.model.calibration import Calibration
-from givekws.model.folder import ModelFolder
+from givekws.model.folder import WEIGHTS, ModelFolder
+from givekws.provenance import write_notes
 from givekws.runtime import Runtime
 from givekws.stages.extraction import stream_features
 from givekws.stages.hardware import Hardware
@@ -64,7 +66,8 @@ def with_mouths(data: DataDir, folder: Path, hardware: Hardware) -> DataDir:
     if not clips or shows_mouth(str(clips[0].video)):
         return data
     is_mouth = functools.cache(shows_mouth)
-    cropped, faults = crop_videos(data, [c for c in clips if not is_mouth(str(c.video))], folder, hardware.jobs())
+    faces = [clip for clip in clips if not is_mouth(str(clip.video))]
+    cropped, faults = crop_videos(faces, hash_sources(str(clip.video) for clip in faces), folder, hardware.jobs())
     refuse([f"{name}: {fault}" for name, fault in faults.items()])
     return replace(data, clips=data.clips | cropped)
 
@@ -89,6 +92,7 @@ def decode(
     """Beside the scores go the trials, so that the folder can be scored and submitted by itself."""
     scored, _, _ = _score(Judge(model), enroll, data, trials, change, out, hardware)
     write_scores(out / "scores", trials, scored.logits)
+    write_notes(out / "scores", [model.path / WEIGHTS])
     if not is_data_dir(out):
         tables = {"trials": list(trials.lines()), "trial_ids": trials.id_lines(), "lost_trials": data.lost_trials}
         for name, lines in tables.items():

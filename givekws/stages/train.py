@@ -9,59 +9,56 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
-from givekws.config import flatten
 from givekws.data.alignments import read_alignment
-from givekws.data.datadir import DataDir
+from givekws.data.clip import MEDIA
 from givekws.data.features import FeatureTable
-from givekws.decoding.calibrate import calibrate
-from givekws.decoding.judge import Judge
-from givekws.encoders.folder import load_text_encoder
+from givekws.encoders.folder import describe_encoder, load_text_encoder
 from givekws.errors import UserError
-from givekws.files import digest, read_yaml, write_yaml
-from givekws.jobs.run import LOCAL
-from givekws.model.calibration import CALIBRATION
-from givekws.model.folder import ModelFolder, build_network, is_model, save_model
+from givekws.files import read_yaml, write_yaml
+from givekws.jobs.launcher import LOCAL
+from givekws.model.folder import build_network, save_model
 from givekws.model.network import Network
-from givekws.objectives import objectives
 from givekws.runtime import Runtime
 from givekws.scoring.metrics import evaluate
-from givekws.stages.choices import network_code
-from givekws.stages.decode import Decoding, OpenSet
-from givekws.stages.experiment import LOCK, UNTAGGED, Experiment
+from givekws.stages.decode import OpenSet
+from givekws.stages.experiment import LOCK, Experiment
 from givekws.stages.options import Options
 from givekws.stages.plan import Plan
+from givekws.stages.thresholds import calibrate_on_dev
+from givekws.stages.trained import CHECKPOINT, is_trained, model_settings
 from givekws.training.batches import Batches, Variant
 from givekws.training.distributed import joined, leads, processes
 from givekws.training.loss import Loss
 from givekws.training.transfer import freeze, take_over
 from givekws.training.units import UnitTable
+from givekws.training.windows import Windows
 
 log = logging.getLogger(__name__)
 STARTED = "settings.yaml"  # what the checkpoint beside it is being trained with
-CHECKPOINT, CURVES, LOG = "checkpoint.safetensors", "tensorboard", "train.log"
+CURVES, LOG = "tensorboard", "train.log"
 JOB_LOCK = ".job.lock"
 
 
 def run(experiment: Experiment) -> None:
-    if not experiment.trains:
+    if experiment.options.model:
         return log.info("--model was given, so there is nothing to train")
+    if not experiment.trains:
+        return log.info(f"{experiment.path / 'model'} is kept as givekws 0.1.0 trained it. --overwrite trains anew.")
     plan, path, overwrite = Plan(experiment), experiment.path, experiment.options.overwrite
-    settings = _settings(plan)
+    settings = model_settings(plan)
     with _alone_in(path, LOCK):
         with _alone_in(path, JOB_LOCK):  # a job may outlive the run that sent it
             pass
         started = read_yaml(path / STARTED) if (path / STARTED).exists() else None
-        if not overwrite and _is_trained(experiment, settings, started):
+        if not overwrite and is_trained(experiment, settings, started):
             log.info(f"{path / 'model'} is up to date")
         else:
             _start(plan, settings, anew=overwrite or started != settings)
-        if not (path / "model" / CALIBRATION).exists():
-            dev = OpenSet(plan, "dev")
-            work = path / "model", [dev.decoding(name) for name in dev.defaults], experiment.runtime
-            experiment.hardware.jobs(networks=True, gpus=1).call("calibrate", _calibrate, work)
+        calibrate_on_dev(plan)
 
 
 def _start(plan: Plan, settings: dict[str, Any], anew: bool) -> None:
@@ -78,32 +75,6 @@ def _start(plan: Plan, settings: dict[str, Any], anew: bool) -> None:
         jobs.call("train", _train_in_job, (experiment.options, settings), nodes)
 
 
-def _calibrate(work: tuple[Path, list[Decoding], Runtime]) -> None:
-    path, decodings, runtime = work
-    judge, first = Judge(ModelFolder.open(path)), decodings[0]
-    logits = [each.score_with_sentences(judge, runtime).by_head for each in decodings]
-    changes = [each.condition.query_audio for each in decodings]
-    found = calibrate(judge, DataDir.read(first.data), first.trials, logits, changes, first.tables()[0], runtime)
-    found.write(path)
-    log.info(found.describe())
-
-
-def _is_trained(experiment: Experiment, settings: dict[str, Any], started: dict[str, Any] | None) -> bool:
-    """Whether the model is there already. Refuses to train over a model or a checkpoint that has other settings."""
-    path, epochs = experiment.path, experiment.config.training.epochs
-    model = ModelFolder.open(path / "model") if is_model(path / "model") else None
-    if model and model.training.get("settings") == settings:
-        if (done := model.config.training.epochs) > epochs:
-            _refuse_changes(path, {"training.epochs": done}, {"training.epochs": epochs})
-        if done == epochs:
-            return True
-    elif model and started != settings:  # with equal ones, this run goes on with an --overwrite that was broken off
-        _refuse_changes(path, model.training.get("settings", {}), settings)
-    if started and (path / CHECKPOINT).exists():
-        _refuse_changes(path, started, settings)
-    return False
-
-
 def _train_in_job(work: tuple[Options, dict[str, Any]]) -> None:
     options, settings = work
     _train(Plan(Experiment(replace(options, cmd=LOCAL, num_nodes=1))), settings)  # a node may lack the launcher
@@ -111,10 +82,7 @@ def _train_in_job(work: tuple[Options, dict[str, Any]]) -> None:
 
 def _train(plan: Plan, settings: dict[str, Any]) -> None:
     experiment = plan.experiment
-    with (
-        joined(Runtime.choose(str(experiment.runtime.device), experiment.runtime.precision)) as runtime,
-        ExitStack() as held,
-    ):
+    with joined(experiment.runtime) as runtime, runtime.selected(), ExitStack() as held:
         if leads():
             held.enter_context(_alone_in(experiment.path, JOB_LOCK))
             held.enter_context(_logging_to(experiment.path / LOG))
@@ -161,6 +129,7 @@ def _fit(plan: Plan, settings: dict[str, Any], runtime: Runtime) -> None:
         "longest_clip": float(seconds.max()),
         "units_a_second": float(units.lengths[seconds > 0].sum() / seconds.sum()),
         "precision": precision,
+        "noise": next((f.change.noise.identity for f in plan.training_features if f.change.noise), None),
         "synthetic": plan.work.sources.synthetic,
         "settings": settings,
     }
@@ -172,6 +141,9 @@ def _fit(plan: Plan, settings: dict[str, Any], runtime: Runtime) -> None:
 def _batches(plan: Plan, units: UnitTable, needs: Collection[str]) -> Batches:
     opened, noisy, further = functools.cache(FeatureTable.from_dump), [], []
     unchanged, *others = plan.inputs("train").values()
+    tables = {stream: opened(features.dump.require()) for stream, features in unchanged.enroll.items()}
+    names, rates = list(plan.train.clips), {s: describe_encoder(plan.encoders[s])["rate"] for s in MEDIA if s in tables}
+    seconds = np.max([tables[s].lengths(tables[s].rows(names)) / rate for s, rate in rates.items()], axis=0)
     for inputs in others:
         condition, query = inputs.condition, {s: opened(f.dump.require()) for s, f in inputs.query.items()}
         if not condition.further:
@@ -184,39 +156,10 @@ def _batches(plan: Plan, units: UnitTable, needs: Collection[str]) -> Batches:
             (condition.query_audio, query["audio"]) if condition.query_audio else None,
             video,
             nontargets_only=bool(plan.config.conditions[condition.further].cut),
+            windows=Windows.under(condition, names, seconds, rates["audio"]),
         )
         further.append(variant)
-    tables = {stream: opened(features.dump.require()) for stream, features in unchanged.enroll.items()}
     return Batches(plan.config, plan.train, units, tables, noisy, needs, further)
-
-
-def _settings(plan: Plan) -> dict[str, Any]:
-    """All that makes the model what it is, under the names that a refusal shows."""
-    config, train = plan.config, [features for inputs in plan.inputs("train").values() for features in inputs.all]
-    trained = {name: c.model_dump(exclude={"snrs", "scored"}) for name, c in config.conditions.items() if c.train_share}
-    settings = flatten(config.model_dump(exclude={"mining"}) | {"conditions": trained})
-    for key in (*UNTAGGED, "noise.eval_snrs"):
-        del settings[key]
-    return settings | {
-        "the training features": digest([features.dump.require().name for features in train]),
-        "the training trials": digest(vars(plan.train.trials) if plan.train.trials else None),
-        "the initial model": plan.experiment.source and plan.experiment.source.fingerprint,
-        "the alignment": plan.alignment.path.name,
-        "the plugins' code": digest(network_code(config), [objectives.source(name) for name in config.objectives]),
-    }
-
-
-def _refuse_changes(path: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
-    changes = [
-        key if key.startswith("the ") else f"{key} (was {old.get(key)}, now {new.get(key)})"
-        for key in old | new
-        if old.get(key) != new.get(key)
-    ]
-    if changes:
-        raise UserError(
-            f"{path} was trained with other settings. Changed: {', '.join(changes)}. "
-            "Give another --tag, or --overwrite to replace it."
-        )
 
 
 @contextmanager

@@ -1,16 +1,21 @@
-"""A work directory: the corpus and noise that it remembers, and its data directories."""
+"""A work directory: the corpus and noise that it remembers, its data directories, and the hashes of their files."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
+from givekws import __version__
 from givekws.data.datadir import DataDir, is_data_dir
+from givekws.data.hashes import Map, hash_sources, serially
 from givekws.errors import UserError
 from givekws.files import read_yaml, write_yaml
 
 SOURCES = "sources.yaml"
 MINIATURE = "mini"
+CONTENT = ".content"  # in each data directory that stage 1 wrote: a hash of what it holds, wherever that lies
+FOLDERS = ("corpus", "noise", "eval_noise", "corpus_noise")
 
 
 @dataclass
@@ -22,17 +27,34 @@ class Sources:
     synthetic: bool = False
     sets: list[str] = field(default_factory=list)
     video: bool = True  # whether the training set has any
+    shares_noise: bool = False  # whether the corpus's protocol has one noise for training and evaluation
+    givekws: str = __version__  # that last worked here
 
 
 class WorkDir:
+    """It may be moved: it names the folders within it by relative paths."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path.absolute()
-        self.sources = Sources(**read_yaml(self.path / SOURCES)) if (self.path / SOURCES).exists() else Sources()
+        self.path, self.sources = path.absolute(), Sources()
+        if (self.path / SOURCES).exists():
+            noted: dict[str, Any] = {"givekws": "0.1.0"} | read_yaml(self.path / SOURCES)
+            noted |= {key: str(self.path.resolve() / noted[key]) for key in FOLDERS if noted.get(key)}
+            self.sources = Sources(**noted)
+        self.hashes = functools.cache(self._hashes_of_set)
 
     def remember(self, sources: Sources) -> None:
         if sources != self.sources:
-            write_yaml(self.path / SOURCES, asdict(sources))
+            noted = asdict(sources)
+            noted |= {key: noted[key].removeprefix(f"{self.path.resolve()}/") for key in FOLDERS if noted[key]}
+            write_yaml(self.path / SOURCES, noted)
         self.sources = sources
+
+    def hash(self, group: str, sources: Iterable[str | Path], run: Map = serially) -> dict[str, str]:
+        """Each file is read once until it is touched. Those of a `group`, such as a set, are remembered together."""
+        return hash_sources(map(str, sources), run, self.path / f"dump/.{group}.hashes")
+
+    def _hashes_of_set(self, name: str) -> dict[str, str]:
+        return self.hash(name, self.sets[name].files)
 
     def make_room_for_real_corpus(self) -> None:
         """Move the miniature's work into a work directory of its own, where its figures cannot pass for real ones."""

@@ -2,9 +2,8 @@
 
 import functools
 import math
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +17,11 @@ from givekws.errors import UserError
 from givekws.frames import rounded
 from givekws.model.streams import Selection, Streams
 from givekws.objectives import Batch
+from givekws.read_ahead import read_ahead
 from givekws.runtime import send
 from givekws.training.pairs import PairDrawer, Pairs, PairSource
 from givekws.training.units import UnitTable
+from givekws.training.windows import Windows
 
 POOL = 16  # batches whose pairs are sorted together by the query's length, which spares most of the padding
 READERS, READ_AHEAD = 4, 8  # threads that read batches while a GPU computes, and the batches that they keep ready
@@ -41,6 +42,7 @@ class Variant(NamedTuple):
     query_audio: tuple[Change, FeatureTable] | None  # None: the usual choice among clean and noisy copies
     query_video: FeatureTable | None  # None: no video
     nontargets_only: bool = False
+    windows: Windows | None = None  # None: it leaves each query's times as they are
 
 
 class Batches:
@@ -74,6 +76,8 @@ class Batches:
         ]
         self.versions = [[(table, rows(table)) for table in part] for part in versions]
         self.snrs = np.array([[c.snr(name) for name in data.clips] for c, _ in sounds]) if "snr" in needs else None
+        whole = Windows.whole(len(data.clips))
+        self.windows = [whole, *(variant.windows or whole for variant in variants)]  # as the enrolment's versions
         self.source: PairSource
         if uses_trials(config, data) and data.trials:
             numbers = {name: number for number, name in enumerate(data.clips)}
@@ -107,7 +111,7 @@ class Batches:
             return self._batch(pairs.take(rows), versions[:, rows], device)
 
         chosen = (batches[number] for number in rng.permutation(len(batches))[skip:])
-        return map(read, chosen) if device.type == "cpu" else _read_ahead(read, chosen)
+        return map(read, chosen) if device.type == "cpu" else _read_in_threads(read, chosen, device)
 
     def _choose_versions(self, heard: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(3, pairs): positions in `self.versions`, or -1 for no video. A query that is not `heard` keeps its video."""
@@ -139,6 +143,7 @@ class Batches:
             size = int(max(self.sizes[pairs.enroll].max(), self.sizes[pairs.query].max()))
             padded = {s: size * step for s, step in self.steps.items()}
         gather = functools.partial(Streams.gather, device=device, limits=self.limits, padded=padded)
+        windows = Windows.pick(self.windows, versions[0], pairs.query)
         with_units = "units" in self.needs or "spans" in self.needs
         enroll = {s: [select(source, pairs.enroll)] for s, source in self.tables.items()} | {"audio": enroll_audio}
         query = {"audio": query_audio} | ({"video": query_video} if query_video else {})
@@ -147,24 +152,25 @@ class Batches:
         batch = Batch(send(pairs.labels.astype(np.float32), device), gather(enroll), gather(query))
         if with_units:
             batch.enroll_units = self.units.lookup(pairs.enroll, batch.enroll["text"].mask.shape[1], device)
-            batch.query_units = self.units.lookup(pairs.query, batch.query["text"].mask.shape[1], device)
+            batch.query_units = self.units.lookup(pairs.query, batch.query["text"].mask.shape[1], device, windows)
             agreeing = self.units.agreeing(pairs.enroll, pairs.query, self.limits.get("text"))
             count, step = len(agreeing) + 1, 4 * self.training.batch_size
             filler = np.full(((-(-count // step) * step if regular else rounded(count)) - len(agreeing), 2), -1)
             batch.agreeing = send(np.concatenate([agreeing, filler]), device)
         if self.snrs is not None:
             batch.snr = send(self.snrs[versions[1], pairs.query].astype(np.float32), device)
-        if "clean_audio" in self.needs:
-            batch.clean_audio = gather({"audio": [select(self.tables["audio"], pairs.query)]}).frames.get("audio")
+        if "clean_audio" in self.needs and "audio" in batch.query:
+            clean = gather({"audio": [select(self.tables["audio"], pairs.query)]})["audio"]
+            batch.clean_audio = windows.cut(clean, like=batch.query["audio"])
         return batch
 
 
-def _read_ahead(read: Callable[[np.ndarray], Batch], chosen: Iterable[np.ndarray]) -> Iterator[Batch]:
-    ahead: deque[Future[Batch]] = deque()
-    with ThreadPoolExecutor(READERS) as readers:
-        for rows in chosen:
-            ahead.append(readers.submit(read, rows))
-            if len(ahead) > READ_AHEAD:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+def _read_in_threads(
+    read: Callable[[np.ndarray], Batch], chosen: Iterable[np.ndarray], device: torch.device
+) -> Iterator[Batch]:
+    def select_device() -> None:
+        if device.type == "cuda" and device.index is not None:  # a new thread would pin its memory through GPU 0
+            torch.cuda.set_device(device)
+
+    with ThreadPoolExecutor(READERS, initializer=select_device) as readers:
+        yield from read_ahead(readers, read, chosen, READ_AHEAD)

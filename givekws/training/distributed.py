@@ -35,7 +35,9 @@ def joined(runtime: Runtime) -> Iterator[Runtime]:
     if runtime.device.type == "cuda":
         runtime = replace(runtime, device=torch.device("cuda", int(os.environ["LOCAL_RANK"])))
         torch.cuda.set_device(runtime.device)
-    dist.init_process_group("nccl" if runtime.device.type == "cuda" else "gloo", timeout=PATIENCE)
+        dist.init_process_group("nccl", timeout=PATIENCE, device_id=runtime.device)
+    else:
+        dist.init_process_group("gloo", timeout=PATIENCE)
     yield runtime
     dist.destroy_process_group()
 

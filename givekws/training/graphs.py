@@ -24,13 +24,16 @@ class Replayer:
     """Records `gradients` once for each shape of batch. It must set the parameters' gradients anew, and give losses.
 
     The graphs share their memory, which is safe because each one's results are used up before the next runs.
+    Call it while `device` is selected.
     """
 
-    def __init__(self, gradients: Callable[[Batch], Tensor], parameters: Sequence[nn.Parameter]) -> None:
+    def __init__(
+        self, gradients: Callable[[Batch], Tensor], parameters: Sequence[nn.Parameter], device: torch.device
+    ) -> None:
         self.gradients, self.parameters = gradients, parameters
         self.seen: dict[Hashable, int] = {}
         self.graphs: dict[Hashable, _Graph] = {}
-        self.pool, self.stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+        self.pool, self.stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream(device)
 
     def __call__(self, batch: Batch) -> Tensor:
         given = tensors(batch)

@@ -1,6 +1,10 @@
-"""A validation set for a corpus that brings none."""
+"""A validation set for a corpus that brings none. It shares no clip with the training set, and no stretch of one."""
 
+import math
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -14,18 +18,30 @@ MAX_TRIALS = 2000
 
 
 def hold_out(data: DataDir) -> tuple[DataDir, DataDir]:
-    """Split a training set into `train` and `dev`: by its trials if it has them, and else by recording."""
-    rng = np.random.default_rng(0)
-    if data.trials and data.trials.labels:
-        return _split_trials(data, data.trials, rng)
-    recordings = sorted({clip.recording for clip in data.clips.values()})
-    units = recordings if len(recordings) >= 1 / SHARE else sorted(data.clips)
-    order = {unit: place for place, unit in enumerate(rng.permutation(units).tolist())}
+    """Split a training set into `train` and `dev`, by recording if it has enough. Trials between them are dropped."""
+    by_recording = len({clip.recording for clip in data.clips.values()}) >= 1 / SHARE
+    groups: dict[str, list[str]] = defaultdict(list)
+    for clip in data.clips.values():
+        groups[clip.recording if by_recording else clip.id].append(clip.id)
+    group_of = {name: names for names in groups.values() for name in names}
+    labelled = data.trials if data.trials and data.trials.labels else None
+
+    if labelled:
+        held = _clips_of_some_trials(labelled, group_of)
+        train, dev = _without(data, held), _part(data, held)
+        if _has_both_labels(dev) and _has_both_labels(train) and len(train.trials or ()) >= len(labelled) / 4:
+            return train, dev
+    # Here the trials are drawn. Enrolments come last, since a few of them may serve all of the training trials.
+    enrolments = set(labelled.enroll) if labelled else set()
+    order = [groups[key] for key in np.random.default_rng(0).permutation(sorted(groups)).tolist()]
+    order.sort(key=lambda names: not enrolments.isdisjoint(names))
     # A small set may need more than its tenth before a keyword occurs twice.
-    for count in range(max(2, min(round(SHARE * len(units)), MAX_TRIALS)), len(units) // 2 + 1):
-        held = {n for n, clip in data.clips.items() if order[clip.recording if units is recordings else n] < count}
+    for count in range(max(2, min(round(SHARE * len(order)), MAX_TRIALS)), len(order) // 2 + 1):
+        held = set(chain.from_iterable(order[:count]))
         if 1 < len({_keyword(data, name) for name in held}) < len(held):
-            return data.subset(data.clips.keys() - held), with_drawn_trials(data.subset(held))
+            train = _without(data, held)
+            if train.clips and (not labelled or _has_both_labels(train)):
+                return train, with_drawn_trials(data.subset(held))
     raise UserError("the training set is too small to spare a part for validation. Give the corpus a set 'dev'.")
 
 
@@ -44,15 +60,36 @@ def _keyword(data: DataDir, name: str) -> tuple[str, ...]:
     return tuple(filter(str.isalnum, (data.clips[name].text or "").casefold()))
 
 
-def _split_trials(data: DataDir, trials: Trials, rng: np.random.Generator) -> tuple[DataDir, DataDir]:
-    held: set[tuple[str, str]] = set()
-    for label in (True, False):
-        pairs = sorted({pair for pair, given in zip(trials, trials.labels or (), strict=True) if given == label})
-        if len(pairs) < 2:
-            raise UserError("the training set has too few trials to spare some. Give the corpus a set 'dev'.")
-        count = max(1, round(len(pairs) * min(SHARE, MAX_TRIALS / len(trials))))
-        held.update(pairs[i] for i in rng.permutation(len(pairs))[:count])
-    train, dev = (
-        trials.select([i for i, pair in enumerate(trials) if (pair in held) == side]) for side in (False, True)
-    )
-    return replace(data, trials=train), data.subset(dev.enroll + dev.query, dev)
+def _clips_of_some_trials(trials: Trials, group_of: dict[str, list[str]]) -> set[str]:
+    """Targets and nontargets in turn, until their clips and those grouped with them make up the share."""
+    rows, labels = np.random.default_rng(0).permutation(len(trials)), np.array(trials.labels)
+    held: set[str] = set()
+    for count, pair in enumerate(zip_longest(rows[labels[rows]], rows[~labels[rows]])):
+        if len(held) >= SHARE * len(group_of) or 2 * count >= MAX_TRIALS:
+            break
+        for row in (row for row in pair if row is not None):
+            held.update(group_of[trials.enroll[row]], group_of[trials.query[row]])
+    return held
+
+
+def _without(data: DataDir, held: set[str]) -> DataDir:
+    """Also without the clips that overlap one of those."""
+    spans = defaultdict(list)
+    for clip in map(data.clips.__getitem__, held):
+        spans[clip.recording].append((clip.start, clip.end or math.inf))
+    apart = {
+        clip.id
+        for clip in data.clips.values()
+        if not any(start < (clip.end or math.inf) and clip.start < end for start, end in spans[clip.recording])
+    }
+    return _part(data, apart)
+
+
+def _part(data: DataDir, names: Collection[str]) -> DataDir:
+    """With the trials that lie within it."""
+    rows = [row for row, (enroll, query) in enumerate(data.trials or ()) if enroll in names and query in names]
+    return data.subset(names, data.trials.select(rows) if data.trials and rows else None)
+
+
+def _has_both_labels(data: DataDir) -> bool:
+    return data.trials is not None and len(set(data.trials.labels or ())) == 2

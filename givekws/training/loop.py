@@ -76,10 +76,10 @@ class Trainer:
                 if progress.step % REPORT_EVERY == 0:
                     bar.set_postfix_str(self._report(losses[-REPORT_EVERY:], progress, curves), refresh=False)
                 if leads() and time.monotonic() - saved >= config.checkpoint_seconds:
-                    self._check_weights(progress)
+                    self._check_finite(losses, progress)
                     self.checkpoint.save()
                     saved = time.monotonic()
-        self._check_weights(progress)
+        self._check_finite(losses, progress)
         rate = pairs / (time.monotonic() - started)
         trained = f"{self._report(losses, progress)}, {rate:,.0f} pairs/s, " if losses else ""
 
@@ -98,8 +98,8 @@ class Trainer:
             self.checkpoint.save()
 
     def _report(self, losses: list[Tensor], progress: Progress, curves: SummaryWriter | None = None) -> str:
+        self._check_losses(losses, progress)
         means = torch.stack(losses).mean(0)
-        self._check_finite(means, progress)
         named = dict(zip(["total", *self.loss.weights], means.tolist(), strict=True))
         text = ", ".join(f"{name} {value:.3f}" for name, value in named.items())
         if curves:
@@ -109,12 +109,26 @@ class Trainer:
                 curves.add_scalar(f"loss/{name}", value, progress.step)
         return text
 
-    def _check_weights(self, progress: Progress) -> None:
-        self._check_finite(nn.utils.get_total_norm(list(self.modules.parameters())), progress)
-
-    def _check_finite(self, values: Tensor, progress: Progress) -> None:
-        if not values.isfinite().all():
+    def _check_finite(self, losses: list[Tensor], progress: Progress) -> None:
+        self._check_losses(losses, progress)
+        if not nn.utils.get_total_norm(list(self.modules.parameters())).isfinite():
             raise UserError(
-                f"training diverged: the loss is not finite by step {progress.step:,}. "
-                "The last good checkpoint is kept. Try a lower training.lr."
+                f"training diverged: by step {progress.step:,} the weights are not finite, though the losses of "
+                f"{', '.join(self.loss.weights)} were. The last good checkpoint is kept. Try a lower training.lr."
             )
+
+    def _check_losses(self, losses: list[Tensor], progress: Progress) -> None:
+        """`losses` are those of the latest steps. The first bad one is named, since it spoils all that follow."""
+        if not losses or (finite := torch.stack(losses)[:, 1:].isfinite()).all():
+            return
+        first = int((~finite.all(1)).nonzero()[0])
+        step = progress.step - len(losses) + first + 1
+        names = [f"'{name}'" for name, good in zip(self.loss.weights, finite[first].tolist(), strict=True) if not good]
+        if step > 1 and len(names) == len(self.loss.weights):
+            advice = "Try a lower training.lr."
+        else:
+            advice = "Check it for inputs that may be infinite or NaN, as batch.snr is, or try a lower training.lr."
+        raise UserError(
+            f"training diverged: at step {step:,}, the objective {' and '.join(names)} is not finite. "
+            f"The last good checkpoint is kept. {advice}"
+        )

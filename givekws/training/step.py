@@ -40,21 +40,30 @@ class Step:
         self.clip_norm, self.runtime = config.clip_norm, runtime
         self.learner = Learner(network, loss).to(runtime.device)
         self.parameters = [parameter for parameter in self.learner.parameters() if parameter.requires_grad]
+        heads = set(network.heads.parameters())
+        self._below_heads = [parameter for parameter in self.parameters if parameter not in heads]
         self.optimizer = make_optimizer(config, self.parameters, fused=runtime.device.type != "meta")
         self._forward: nn.Module = self.learner
         self._replayer = None
         if processes() > 1:  # which parts a batch uses depends on its streams and on the objectives
             self._forward = DistributedDataParallel(self.learner, find_unused_parameters=True)
         elif config.cuda_graphs and runtime.device.type == "cuda":
-            self._replayer = Replayer(self._gradients, self.parameters)
+            self._replayer = Replayer(self._gradients, self.parameters, runtime.device)
 
     def __call__(self, batch: Batch) -> Tensor:
         """The total loss, followed by each term before its weight."""
-        losses = (self._replayer or self._gradients)(batch)
+        with self.runtime.selected():
+            losses = (self._replayer or self._gradients)(batch)
         if self.clip_norm:
-            nn.utils.clip_grad_norm_(self.parameters, self.clip_norm, foreach=self.runtime.device.type != "meta")
+            self._clip(self.clip_norm)
         self.optimizer.step()
         return losses
+
+    def _clip(self, limit: float) -> None:
+        """The norm leaves out the heads, so that one which only reads the network cannot change how the rest learns."""
+        foreach = self.runtime.device.type != "meta"
+        norm = nn.utils.get_total_norm([p.grad for p in self._below_heads if p.grad is not None], foreach=foreach)
+        nn.utils.clip_grads_with_norm_(self.parameters, limit, norm, foreach=foreach)
 
     def _gradients(self, batch: Batch) -> Tensor:
         self.optimizer.zero_grad()

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 @torch.no_grad()
 def take_over(network: Network, config: Config, source: ModelFolder) -> None:
     """Load each part that the source has too, from the same plugin and in the same shape. Say what was loaded."""
-    old = source.load_network()
+    old = source.load_weights()
     old_parts = dict(old.named_children())
     same_plugin = {"fusion": config.fusion == source.config.fusion, "matchers": config.matcher == source.config.matcher}
     loaded: list[str] = []

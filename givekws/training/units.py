@@ -10,6 +10,7 @@ from givekws.data.alignments import Interval, plain_phone
 from givekws.encoders import TextEncoder
 from givekws.objectives import Units
 from givekws.runtime import send
+from givekws.training.windows import Windows
 
 
 class UnitTable:
@@ -32,9 +33,13 @@ class UnitTable:
             spans = unit_spans(keywords[texts[name]], intervals)
             self.spans[starts[name] : starts[name] + len(spans)] = spans
 
-    def lookup(self, clips: np.ndarray, width: int, device: torch.device) -> Units:
+    def lookup(self, clips: np.ndarray, width: int, device: torch.device, windows: Windows | None = None) -> Units:
+        """With `windows`, the times are those within what is left of each clip."""
         index = self._index(clips, width)
-        return Units(send(self.ids[index], device), send(self.spans[index], device))
+        ids, spans = send(self.ids[index], device), self.spans[index]
+        if windows is None:
+            return Units(ids, send(spans, device))
+        return Units(ids, send(windows.spans(spans, "audio"), device), send(windows.spans(spans, "video"), device))
 
     def agreeing(self, enroll: np.ndarray, query: np.ndarray, limit: int | None = None) -> np.ndarray:
         """(count, 2): the row and position of each unit, up to `limit`, of the pairs whose two sides have the same."""

@@ -1,35 +1,19 @@
 import shutil
 
 import pytest
-from helpers import write
+from helpers import PAIRS, ROOT, dumps, kinds, lay_out_pairs, write
 
 from givekws.corpora.misp_qeks import MispQeks
 from givekws.data.alignments import Interval, write_textgrid
 from givekws.data.content import merge_equal_clips, read_content, with_textgrids
 from givekws.errors import UserError
-
-PAIRS = {1: ("m1-blue", "m2-blue"), 2: ("m1-blue", "m1-green"), 7: ("m1-blue", "m1-blue"), 8: ("m1-blue", "m2-blue")}
-
-
-def lay_out(folder, corpus, labelled=True, video="mp4"):
-    for number, clips in PAIRS.items():
-        for side, clip in zip(("enroll", "query"), clips, strict=True):
-            for kind, suffix in (("wav", "wav"), ("mp4", video)):
-                shutil.copy(
-                    corpus / f"media/{clip}.{kind}", write(folder / kind) / f"pair_{number:06d}_{side}.{suffix}"
-                )
-        if labelled:
-            a, b = (clip[3:] for clip in clips)
-            write(
-                folder / "label", **{f"pair_{number:06d}.txt": f"\ufeffenrollment:{a}\tquery:{b}\tlabel:{a == b:d}\r\n"}
-            )
-    (folder / "wav/._pair_000009_query.wav").write_text("junk")
-    return folder
+from givekws.stages.experiment import Experiment
+from givekws.stages.options import Options
 
 
 def test_hub_layout_merges_repeats_and_keeps_every_pair(tmp_path, corpus):
     for name in ("train", "dev", "eval_seen", "eval_unseen"):
-        lay_out(tmp_path / "data" / name, corpus)
+        lay_out_pairs(tmp_path / "data" / name, corpus)
     write_textgrid(
         write(tmp_path / "data/train/fa_data") / "pair_000008_query.TextGrid", [(0.1, 0.2, "B"), (0.2, 0.3, "sp")], 1
     )
@@ -47,8 +31,8 @@ def test_hub_layout_merges_repeats_and_keeps_every_pair(tmp_path, corpus):
 @pytest.mark.parametrize("comma", ",;\t")
 def test_contest_layout_has_unlabelled_sets_that_are_noisy_already(tmp_path, corpus, comma):
     for name in ("train", "val/dev_seen", "val/dev_unseen"):
-        lay_out(tmp_path / name, corpus)
-    lay_out(tmp_path / "test/eval_seen_unlabeled", corpus, labelled=False, video="m4p")
+        lay_out_pairs(tmp_path / name, corpus)
+    lay_out_pairs(tmp_path / "test/eval_seen_unlabeled", corpus, labelled=False, video="m4p")
     rows = "".join(f'pair_{number:06d}{comma}"blue, too"\r\n' for number in PAIRS)
     write(tmp_path / "test", **{"eval_seen_enroll_text.csv": f"\ufeffid{comma}enroll_txt\r\n{rows}\r\n"})
     noise = write(tmp_path / "辅助资源/noise/babble_noise").parent
@@ -58,12 +42,42 @@ def test_contest_layout_has_unlabelled_sets_that_are_noisy_already(tmp_path, cor
     assert (test.as_is, test.trials.labels, len(test.trials)) == (True, None, 4)
     assert [test.clips[name].text for name in next(iter(test.trials))] == ["blue, too", None]
     assert MispQeks().noise(tmp_path) == noise
+    assert [name for name, data in sets.items() if data.as_is] == ["eval_seen"]
+
+
+def test_the_contests_noise_goes_into_train_and_dev_unless_overruled(stages, work, tmp_path, corpus):
+    for name in ("train", "val/dev_seen"):
+        lay_out_pairs(tmp_path / "contest" / name, corpus)
+    shutil.copytree(corpus / "noise", tmp_path / "contest/辅助资源/noise/babble_noise")
+    options = ["--corpus", tmp_path / "contest", "--layout", "misp_qeks", "--set", "visual_encoder=none"]
+    noisy = {"train-audio-copy1", "dev-audio-snr-5"}
+    assert stages(1, 6, *options, "--set", "noise.as_is=[trian]").refused("Did you mean 'train'")
+    assert stages(1, 6, *options, "--set", "noise.as_is=[train, dev]").status == 0
+    assert not noisy & kinds(dumps(work))
+    assert stages(3, 3, *options).status == 0
+    assert noisy <= kinds(dumps(work)) and "babble" not in kinds(dumps(work))
+
+
+@pytest.mark.parametrize(
+    ("corpus_folder", "weights"),
+    [(".", "model/lipreading"), ("data", "model/lipreading"), (".", "辅助资源/pretrained_feature_models/lipreading")],
+)
+def test_the_lip_weights_are_found_in_either_layout(tmp_path, corpus_folder, weights):
+    (file := write(tmp_path / weights) / "lipreading_LRW_0.8018.pt").touch()
+    options = Options(
+        recipe=ROOT / "egs/misp_qeks",
+        layout="misp_qeks",
+        default_config="xeq_cnn_resnet.yaml",
+        corpus=str(write(tmp_path / corpus_folder)),
+        work_dir=tmp_path / "work",
+    )
+    assert Experiment(options).config.visual_encoder_conf["checkpoint"] == str(file)
 
 
 def test_what_is_missing_is_named(tmp_path, corpus):
     with pytest.raises(UserError, match="is not MISP-QEKS: expected data/train/wav"):
         MispQeks().read(tmp_path)
-    train = lay_out(tmp_path / "data/train", corpus)
+    train = lay_out_pairs(tmp_path / "data/train", corpus)
     (train / "mp4/pair_000002_query.mp4").unlink()
     data = MispQeks().read(tmp_path)["train"]
     assert "mp4/pair_000002_query.mp4" in data.lost["train-pair_000002_query"]

@@ -145,3 +145,19 @@ def test_a_batch_without_phone_times_trains_the_detector_alone(network, batch, o
     total.backward()
     assert (total, others) == (detection, [0, 0])
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters() if parameter.grad is not None)
+
+
+def test_the_papers_detection_loss_is_one_cross_entropy_and_other_heads_teach_nothing(network, batch, outputs):
+    def gradients(loss):
+        network.zero_grad()
+        loss.backward(retain_graph=True)
+        return {name: p.grad.clone() for name, p in network.named_parameters() if p.grad is not None}
+
+    scores = torch.stack([outputs.logits["tva_a" if row == 1 else "tva_va"][row] for row in range(4)])
+    expected = F.binary_cross_entropy_with_logits(scores, batch.labels)
+    config = small_config(objectives={"detection": 1}, objectives_conf={"detection": {"heads": "scoring"}})
+    loss = Loss(config, network.sizes)(batch, outputs)[0]
+    torch.testing.assert_close(loss, expected)
+    ours, papers = gradients(loss), gradients(expected)
+    assert ours.pop("heads.weight").any(1).all() and ours.pop("heads.bias").all()  # every head learns
+    torch.testing.assert_close(ours, {name: papers[name] for name in ours})

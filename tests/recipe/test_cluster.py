@@ -50,8 +50,10 @@ def test_a_whole_recipe_runs_on_slurm_with_the_local_scores(slurm, corpus, train
     done = run(RUN, *given, "--ngpu", 0, cmd_backend="slurm", **slurm)
     assert "epoch 2/2" in done.stderr
     jobs = {log.name.partition(".")[0] for log in work.glob("log/small/*.log")}
-    assert jobs == {"hash", "check", "align", "lipreader", "features", "train", "calibrate", "decode"}
-    assert "JobName=train" in run("scontrol", "show", "jobs", **slurm).stdout
+    fitted = "lipreader", "lipreader-fold1", "lipreader-fold2"
+    assert jobs == {"hash", "check", "align", *fitted, "features", "train", "calibrate", "decode"}
+    (train,) = (job for job in run("scontrol", "show", "jobs", **slurm).stdout.split("\n\n") if "JobName=train" in job)
+    assert "CPUs/Task=2" in train and "MinMemoryNode=8G" in train
     ours, local = (logits(folder / "exp/small/decode/test/snr-5/scores") for folder in (work, trained))
     np.testing.assert_allclose(ours, local, atol=0.01)
 

@@ -25,6 +25,7 @@ def test_the_miniature_runs_and_video_helps_in_noise(misp_qeks):
     for name in ("eval_seen", "eval_blind"):
         assert list(seeing[name]) == ["clean", "snr5", "snr0", "snr-5", "snr-10", "avg"]
         assert seeing[name]["snr-10"]["eer"] < 20 < blind[name]["snr-10"]["eer"]
+        assert seeing[name]["clean"]["eer"] < seeing[name]["snr-10"]["eer"]  # it listens too
     assert blind["eval_seen"]["clean"]["eer"] < 25  # the system without video has learnt too
 
 
@@ -58,6 +59,9 @@ def test_the_manuals_plugins_train_and_decode(corpus, finished, tmp_path):
     ]
     done = run(ROOT / "egs/custom/run.sh", *options, *(f"--set={c}" for c in choices), "--tag", "mine", cwd=tmp_path)
     assert re.search(r"epoch 2/2: .* snr \d", done.stderr)
+    came_noisy = ["--set=noise.as_is=[train]", "--stage", 3, "--stop-stage", 4, "--tag", "noisy"]
+    done = run(ROOT / "egs/custom/run.sh", *options, *(f"--set={c}" for c in choices), *came_noisy, cwd=tmp_path)
+    assert re.search(r"epoch 2/2: .* snr 0.000", done.stderr)
 
     decode = ["givekws", "decode", finished / "exp/mine/model", corpus / "test", "out", *EXACT]
     assert "--plugin FILE" in run(*decode, cwd=tmp_path, status=1).stderr

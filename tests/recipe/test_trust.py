@@ -129,7 +129,9 @@ def test_a_changed_transcript_or_plugin_redoes_only_what_depends_on_it(givekws, 
     write(own_corpus / "test", text=(own_corpus / "test/text").read_text().replace("f4-blue blue", "f4-blue blew"))
     assert "model is up to date" in stages(1, 5, *options).err
     assert [path.name.rpartition("-")[0] for path in set(work.glob("dump/[!.]*")) - before] == ["test-text"]
-    file.write_text(file.read_text() + "# changed\n")
+    file.write_text(file.read_text() + "# a comment\n")
+    assert "model is up to date" in stages(4, 4, *options).err
+    file.write_text(file.read_text() + "print('a statement')\n")
     assert stages(4, 4, *options).refused("the plugins' code", "--overwrite")
     assert stages(6, 6, *options).refused("out of date")
 

@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 from helpers import EXACT, logits, results
 
+from givekws.data.alignments import read_alignment
 from givekws.data.arks import read_matrices, write_matrices
+from givekws.data.media import read_media
 from givekws.stages import train
 
 FURTHER = ["no_video", "zeroed_video", "other_video", "late_video", "dropped_frames", "covered_frames", "noisy_enroll"]
@@ -88,3 +93,31 @@ def test_conditions_take_their_shares_of_training(stages, finished, monkeypatch)
 )
 def test_a_wrong_condition_is_refused(stages, setting, message):
     assert stages(1, 1, "--set", f"conditions={setting}").refused(message)
+
+
+def test_phone_times_and_clean_features_follow_a_cut_or_a_delay(stages, finished, monkeypatch):
+    wanted = "{cut: {cut: 0.6, train_share: 0.4}, late: {video_delay: 0.08, train_share: 0.3}}"
+    options, seen, build = ["--set", f"conditions={wanted}", "--set", "objectives.enhancement=0.01"], [], train._batches
+    monkeypatch.setattr(train, "_batches", lambda *a: seen.append((build(*a), a[0])) or seen[0][0])
+    assert stages(3, 4, *options, "--set", "training.pairs_per_epoch=200", "--tag", "rough").status == 0
+    batches, plan = seen[0]
+    phones, change = (
+        read_alignment(plan.alignment.path / "phones.ctm"),
+        plan.inputs("train")["cut"].condition.query_audio,
+    )
+    expected = []  # for each clip: its length in frames once cut, and the phones' times in what is left
+    for clip, samples in zip(clips := plan.train.having("audio"), read_media("audio", clips), strict=True):
+        left = replace(change, noise=None).apply(clip, np.arange(len(samples)) / 16000)
+        times = np.clip([phone[:2] for phone in phones[clip.id]], left[0], left[-1]) - left[0]
+        expected.append((-(-len(left) // 320), times))
+    cut = late = 0
+    for batch in batches.epoch(0, 0, plan.experiment.runtime.device):
+        units, lengths = batch.query_units, batch.query["audio"].lengths.tolist()
+        assert torch.equal(batch.clean_audio.mask, batch.query["audio"].mask)
+        for row, (spans, aligned) in enumerate(zip(units.spans.numpy(), units.aligned.numpy(), strict=True)):
+            count = int((units.ids[row] >= 0).sum())
+            assert spans.max() <= lengths[row] / 50 + 0.02
+            fitting = [times for length, times in expected if (length, len(times)) == (lengths[row], count)]
+            cut += any(np.allclose(spans[aligned], times[aligned[:count]], atol=0.02) for times in fitting)
+            late += bool(torch.isclose(units.of("video").spans[row, 0, 1], units.spans[row, 0, 1] + 0.08))
+    assert (cut / 200, late / 200) == pytest.approx((0.4 * 0.8, 0.3), abs=0.08)

@@ -4,20 +4,12 @@ import kaldiio
 import numpy as np
 import pytest
 from filelock import FileLock
-from helpers import results, write
+from helpers import dumps, kinds, results, write
 
 from givekws.data.datadir import DataDir
 from givekws.data.media import write_audio
 from givekws.jobs import run as jobs
 from givekws.stages import extraction
-
-
-def dumps(work):
-    return {path.name for path in (work / "dump").glob("[!.]*")}
-
-
-def kinds(names):
-    return {name.rpartition("-")[0] for name in names}
 
 
 def test_the_work_directory_holds_the_documented_files(trained):
@@ -29,7 +21,14 @@ def test_the_work_directory_holds_the_documented_files(trained):
     )
     page = (trained / "exp/small/RESULTS.md").read_text()
     assert all(
-        text in page for text in (f"{found['test']['clean']['eer']:.2f}", "openai/whisper-tiny", "run.sh", " --corpus ")
+        text in page
+        for text in (
+            f"{found['test']['clean']['eer']:.2f}",
+            "openai/whisper-tiny",
+            "run.sh",
+            " --corpus ",
+            " --layout custom ",
+        )
     )
     assert "synthetic" not in page
     (scp,) = trained.glob("dump/test-audio-snr-5-*/feats.scp")
@@ -138,12 +137,13 @@ def test_a_bare_corpus_gets_a_dev_set_babble_and_partial_streams(stages, work, o
     assert "`tva_va` (15), `tva_a` (10)" in (work / "exp/small/RESULTS.md").read_text()
 
 
-def test_dev_is_split_from_training_trials(stages, work, own_corpus):
+def test_dev_is_split_from_training_trials_with_clips_of_its_own(stages, work, own_corpus):
     shutil.rmtree(own_corpus / "train")
     (own_corpus / "dev").rename(own_corpus / "train")
     assert stages(1, 1, "--corpus", own_corpus).status == 0
-    train, dev = (set(DataDir.read(work / "data" / name).trials) for name in ("train", "dev"))
-    assert (len(train), len(dev), len(train | dev)) == (22, 3, 25)
+    train, dev = (DataDir.read(work / "data" / name) for name in ("train", "dev"))
+    assert (len(train.clips), len(dev.clips), len(train.clips | dev.clips)) == (7, 3, 10)
+    assert (len(train.trials), len(dev.trials)) == (12, 2)
 
 
 def test_a_set_that_is_noisy_and_unlabelled_is_decoded_as_it_is(stages, finished):
@@ -203,6 +203,13 @@ def test_lost_clips_are_listed_and_their_trials_counted(stages, work, own_corpus
     assert (found["trials"], found["lost_trials"]) == (20, 5)
     for text in (result.out, (work / "exp/small/RESULTS.md").read_text()):
         assert "test lacks 5 of its 25 trials" in text
+
+
+def test_a_lost_enrolment_counts_with_its_trials(stages, own_corpus):
+    trials = (own_corpus / "test/trials").read_text()
+    write(own_corpus / "test", trials=trials + "f4-blue m4-green nontarget\n" * 15)
+    (own_corpus / "media/f4-blue.wav").unlink()
+    assert stages(1, 1, "--corpus", own_corpus, "--max-lost", 15).refused("loses 20 of 40 trials (50%)", "f4-blue.wav")
 
 
 def test_a_failing_command_is_tried_again_once_it_is_mended(stages, own_corpus, monkeypatch):

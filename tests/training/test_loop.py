@@ -69,6 +69,13 @@ def test_divergence_stops_training_and_keeps_a_finite_checkpoint(stages, work):
     assert all(tensor.isfinite().all() for name, tensor in saved.items() if name.startswith("modules"))
 
 
+def test_a_loss_that_is_not_finite_names_its_objective(givekws, stages, tmp_path):
+    givekws("new-plugin", "objective", "faulty", "--out", file := tmp_path / "faulty.py")
+    file.write_text(file.read_text().replace("(shortfalls * usable).sum()", "(-1 - shortfalls).sqrt().sum()"))
+    result = stages(4, 4, "--plugin", file, "--set", "objectives.faulty=1", "--tag", "t")
+    assert result.refused("at step 1, the objective 'faulty' is not finite")
+
+
 def test_training_leaves_a_log_and_curves(stages, work, monkeypatch):
     monkeypatch.setattr(loop, "REPORT_EVERY", 2)
     stages(3, 4, "--tag", "logged", "--set", "objectives.enhancement=0.01", "--precision", "auto")

@@ -39,6 +39,7 @@ def train(pair_batches, device, **settings):
     "settings",
     [
         {"fusion": "give"},
+        {"objectives_conf": {"detection": {"heads": "scoring"}}},
         {"fusion": "mask", "training": {"optimizer": "adamw"}},
         {"fusion": "mask", "network": {"dim": 16, "pad_to": {"text": 4, "audio": 20, "video": 50}}},
     ],
@@ -58,6 +59,21 @@ def test_the_check_catches_a_wait_and_a_stray_tensor(pair_batches, mistake):
     step.learner.network.fusion.forward = lambda audio, video: Frames(mistake(audio), audio.mask)
     with pytest.raises((RuntimeError, AssertionError), match=r"meta tensors|has a CPU tensor"), OneDevice():
         step(batches[0])
+
+
+def test_under_the_papers_loss_further_heads_change_no_other_weight(pair_batches):
+    found = []
+    for heads in (None, ["tva_va"]):
+        torch.manual_seed(0)
+        settings = {"objectives_conf": {"detection": {"heads": "scoring"}}, "network": {"dim": 16, "heads": heads}}
+        step, batches = train(pair_batches, torch.device("cpu"), training={"clip_norm": 0.1, "lr": 0.5}, **settings)
+        step.runtime = Runtime(precision="float32")
+        for number, batch in enumerate(batches):
+            torch.manual_seed(number)
+            step(batch)
+        state = step.learner.network.state_dict()
+        found.append({name: value[-1] if name.startswith("heads") else value for name, value in state.items()})
+    torch.testing.assert_close(*found, atol=1e-5, rtol=0)
 
 
 def test_a_device_gets_few_shapes(pair_batches):

@@ -51,9 +51,10 @@ def measure(folder: Path, args: Namespace) -> Iterator[str]:
         encoder, clips = _encoder(name), list(map(torch.from_numpy, media(stream, max(1, round(count * args.size)))))
         inputs = [clip[:, None] for clip in clips] if stream == "audio" else clips
         rates[name] = len(clips) / _seconds(lambda: list(encode(encoder, stream, inputs, runtime)))  # noqa: B023
-        yield f"{name}, on decoded clips, one process: {rates[name]:,.0f} clips/s"
-    parts = [SOUNDS / rates["whisper"] + VIDEOS / rates["avhubert"], TRAINED / max(training), SCORED / scoring]
-    yield "projected minutes in the networks: " + ", ".join(f"stage {n} {s / 60:.1f}" for n, s in enumerate(parts, 3))
+        yield f"{name}, on decoded clips, one process: {rates[name]:.2f} clips/s"
+    parts = [SOUNDS / rates["whisper, exact"] + VIDEOS / rates["avhubert"], TRAINED / max(training), SCORED / scoring]
+    stages = ", ".join(f"stage {stage} {seconds / 60:.1f}" for stage, seconds in enumerate(parts, 3))
+    yield f"projected minutes in the networks: {stages}, for give_avhubert.yaml with its exact Whisper"
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -6,7 +6,6 @@ fusion: none
 matcher: monotonic
 network: {projection: linear, shared_layers: 0, combine: evidence, video_floor: -5}
 objectives: {alignment: 0, contrastive: 0.2}
-objectives_conf: {contrastive: {temperature: 0.1}}
 noise: {copies: 6}
 conditions:
   # Slight faults in the training queries' video, so that it is not easier than new video.
@@ -19,7 +18,7 @@ training:
   lr: 0.0015
   weight_decay: 0.05
   halve_every: 4
-  batch_size: 64
+  clip_norm: 5
   target_share: 0.5   # an epoch has one target for each clip, so 15 of these are 6 of give.yaml's
   hard_share: 0.4
   epochs: 15

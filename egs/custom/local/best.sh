@@ -28,6 +28,6 @@ without faults conditions.train_{late,early,dropped,covered}.train_share=0
 without copies noise.copies=3
 without targets training.{target_share=0.2,hard_share=0.5,epochs=6,halve_every=2}
 without temperature objectives.contrastive=0.1 objectives_conf.contrastive.temperature=1
-without adamw training.{optimizer=sgd,lr=0.01,weight_decay=0,batch_size=128}
+without adamw training.{optimizer=sgd,lr=0.01,weight_decay=0,clip_norm=20}
 
 compare --contrast give_adamw give

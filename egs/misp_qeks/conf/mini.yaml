@@ -5,5 +5,6 @@ audio_encoder_conf: {exact: false}
 visual_encoder: lipreader
 visual_encoder_conf: {dim: 128, epochs: 12}
 fusion_conf: {expansion: 1}
+objectives_conf: {detection: {heads: all}, contrastive: {temperature: 0.1}}
 noise: {copies: 2}
-training: {optimizer: adamw, lr: 0.001, batch_size: 64, epochs: 6, halve_every: 3, drop_video: 0.1}
+training: {optimizer: adamw, lr: 0.001, batch_size: 64, epochs: 6, halve_every: 3, drop_video: 0.3}

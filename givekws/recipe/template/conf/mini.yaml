@@ -3,4 +3,4 @@ base: give.yaml
 visual_encoder_conf: {dim: 128, epochs: 12}
 fusion_conf: {expansion: 1}
 noise: {copies: 2}
-training: {optimizer: adamw, lr: 0.001, batch_size: 64, halve_every: 3}
+training: {optimizer: adamw, lr: 0.001, clip_norm: 5, halve_every: 3}

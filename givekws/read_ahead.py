@@ -1,0 +1,20 @@
+"""Work that is done a little ahead of its use."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def read_ahead(workers: Executor, read: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+    """Like `workers.map`, but with only so many results in memory."""
+    pending: deque[Future[R]] = deque()
+    for item in items:
+        pending.append(workers.submit(read, item))
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

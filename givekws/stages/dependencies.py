@@ -1,0 +1,49 @@
+"""The code and the options that each thing in a work directory rests on."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from givekws.data.changes import Change
+from givekws.files import digest, visible_files
+from givekws.registry import Choice, Registry
+from givekws.stages.workdir import WorkDir
+from givekws.syntax import Code, Root, code_of
+
+CHANGES = ("givekws.data.noise", "givekws.data.effects")  # they count only for the clips that undergo them
+
+
+def stage_code(*roots: Root, without: Collection[str] = ()) -> Code:
+    """Other stages and the configuration are left out, since what they hand over is recorded by itself."""
+    return code_of(*roots, without=["givekws.stages", "givekws.config", "givekws.registry", *without])
+
+
+def alignment_code() -> Code:
+    return stage_code("givekws.stages.align:align", "givekws.stages.align:write_aligned", without=CHANGES)
+
+
+def features_code(encoder: type, change: Change) -> list[Code]:
+    writing = "givekws.encoders.extract:extract", "givekws.encoders.folds:FoldEncoder", "givekws.data.arks:write_ark"
+    changing: list[Root] = [type(effect) for effect in change.effects]
+    if change.noise:
+        changing += ["givekws.data.noise:NoiseBank", "givekws.data.noise:mix"]
+    return [stage_code(encoder, *writing, without=CHANGES), stage_code(*changing)]
+
+
+def identity(registry: Registry, choice: Choice, work: WorkDir) -> str:
+    """A hash of a plugin's name, options and code."""
+    options = {key: by_content(value, work) for key, value in choice.options.items()}
+    return digest(choice.name, options, stage_code(registry[choice.name]))
+
+
+def by_content(option: Any, work: WorkDir) -> Any:
+    """An option that names a file or a folder counts by what that holds, so that it may be touched, copied or moved."""
+    if not isinstance(option, str) or len(option) >= 256:
+        return option
+    path = Path(option).expanduser()
+    if path.is_file():
+        return f"a file with the hash {work.hash('options', [path])[str(path)][:16]}"
+    if "/" in option and path.is_dir():
+        hashes = work.hash("options", files := visible_files(path))
+        return f"a folder with the hash {digest([(file.relative_to(path), hashes[str(file)]) for file in files])}"
+    return option

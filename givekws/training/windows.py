@@ -1,0 +1,52 @@
+"""What a condition leaves of each query's time, so that its phone times and clean features follow a cut or a delay."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from givekws.data.changes import Condition
+from givekws.frames import Frames
+from givekws.runtime import send
+
+
+class Windows(NamedTuple):
+    audio: np.ndarray  # (clips, 2): the start and the length, in seconds of the unchanged clip
+    video: np.ndarray
+    first_frames: np.ndarray  # (clips,): the audio's start, in frames of its features
+
+    @classmethod
+    def whole(cls, clips: int) -> "Windows":
+        everything = np.tile([0.0, np.inf], (clips, 1))
+        return cls(everything, everything, np.zeros(clips, np.int64))
+
+    @classmethod
+    def under(cls, condition: Condition, names: Sequence[str], seconds: np.ndarray, audio_rate: float) -> "Windows":
+        audio, video = (
+            np.array([change.window(name, length) for name, length in zip(names, seconds.tolist(), strict=True)])
+            for change in (condition.query_audio, condition.query_video)
+        )
+        if condition.video == "zeroed":
+            video = np.zeros_like(video)
+        return cls(audio, video, np.round(audio[:, 0] * audio_rate).astype(np.int64))
+
+    @classmethod
+    def pick(cls, choices: Sequence["Windows"], chosen: np.ndarray, clips: np.ndarray) -> "Windows":
+        """A batch's, whose row `i` is the clip `clips[i]` under `choices[chosen[i]]`."""
+        rows = np.arange(len(clips))
+        return cls(*(np.stack([own[clips] for own in field])[chosen, rows] for field in zip(*choices, strict=True)))
+
+    def spans(self, spans: np.ndarray, stream: str) -> np.ndarray:
+        """(clips, units, 2) times, counted from each window's start. A unit that lies mostly outside has none."""
+        starts, lengths = getattr(self, stream).T[..., None, None]
+        moved = (spans - starts).clip(0, lengths)
+        kept = (spans[..., 1:] > 0) & (np.diff(moved) >= np.diff(spans) / 2)
+        return (moved * kept).astype(np.float32)
+
+    def cut(self, whole: Frames, like: Frames) -> Frames:
+        """The frames of unchanged audio that lie under those of `like`."""
+        device = whole.values.device
+        steps = send(self.first_frames, device)[:, None] + torch.arange(like.mask.shape[1], device=device)
+        steps = torch.minimum(steps, whole.lengths[:, None] - 1)
+        return Frames(whole.values.gather(1, steps[..., None].expand_as(like.values)), like.mask)
