@@ -6,12 +6,15 @@ import os
 import sys
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+SPINS = 800  # before a thread sleeps: about as long as waking it takes. With none, a virtual machine lost a third
 
 
 def tune_process() -> None:
     """Spare the work that large lists and batches otherwise cause behind the scenes. Call it before importing torch."""
-    # By default a thread spins while it waits for the others. On a shared machine it then takes their core.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # By default a thread spins for milliseconds while it waits for the others, and on a shared machine takes their core.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "passive"
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
     gc.set_threshold(100_000)  # the collector would search millions of clips for cycles, again and again
     # By default each batch's memory goes back to the system, and is faulted in anew for the next.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

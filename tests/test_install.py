@@ -59,8 +59,10 @@ def test_every_dependency_has_an_upper_bound():
     assert [line for group in groups for line in group if not re.match("[^;]*(<|==)", line)] == []
 
 
-def test_threads_sleep_while_they_wait(corpus, tmp_path):
+def test_threads_soon_sleep_while_they_wait(corpus, tmp_path):
     """As the OpenMP library itself reports when torch loads it."""
     command = ["-m", "givekws", "compute-feats", "text", "g2p", corpus / "dev", f"ark:{tmp_path}/a.ark"]
-    said = run("env", "-u", "OMP_WAIT_POLICY", sys.executable, *command, OMP_DISPLAY_ENV="verbose").stderr
-    assert re.search(r"GOMP_SPINCOUNT ?= ?'0'|KMP_BLOCKTIME ?= ?'?0", said)
+    said = run(
+        "env", "-u", "OMP_WAIT_POLICY", "-u", "GOMP_SPINCOUNT", sys.executable, *command, OMP_DISPLAY_ENV="verbose"
+    ).stderr
+    assert re.search(r"GOMP_SPINCOUNT ?= ?'\d{1,3}'|KMP_BLOCKTIME ?= ?'?0", said)

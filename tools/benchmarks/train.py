@@ -1,8 +1,11 @@
 """Training steps at batch 128, with their batches read from arks."""
 
+import subprocess
+import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from givekws.data.alignments import Interval
 from givekws.data.changes import Change
 from givekws.data.features import FeatureTable
 from givekws.encoders import TextEncoder
+from givekws.jobs.launch import cores
 from givekws.model.network import Network
 from givekws.runtime import Runtime
 from givekws.training.batches import Batches
@@ -44,6 +48,11 @@ def measure(folder: Path, args: Namespace) -> Iterator[str]:
     ]:
         rate = training_rate(material, tables, settings, Runtime(precision=precision))
         yield f"{name}: {rate:,.0f} pairs/s{against(rate, official if settings is mask else None)}"
+    with ExitStack() as others:
+        for _ in range(max(1, cores() // 2)):
+            others.callback(others.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
+        rate = training_rate(material, narrow, mask, Runtime())
+    yield f"mask, all losses, while other processes take half of the cores: {rate:,.0f} pairs/s"
 
 
 def training_rate(
