@@ -11,7 +11,7 @@ SPINS = 800  # before a thread sleeps: about as long as waking it takes. With no
 
 def tune_process() -> None:
     """Spare the work that large lists and batches otherwise cause behind the scenes. Call it before importing torch."""
-    # By default a thread spins for milliseconds while it waits for the others, and on a shared machine takes their core.
+    # By default a waiting thread spins for milliseconds, and on a shared machine takes the core of one that has work.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ["OMP_WAIT_POLICY"] = "passive"
         os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))

@@ -26,9 +26,9 @@ def record_behaviour(code: Code, probe: Probe) -> dict[str, Any]:
     return {"code": code, "probe": " ".join(f"{value:.7g}" for value in _sketch(probe))}
 
 
-def require_behaviour(recorded: Mapping[str, Any] | None, code: Code, probe: Probe, owner: Path, advice: str) -> None:
-    """Weights outlive a change of their code only if they still give their recorded output. 0.1.0 recorded none."""
-    if not recorded or not (files := changes(recorded["code"], code)):
+def require_behaviour(recorded: Mapping[str, Any], code: Code, probe: Probe, owner: Path, advice: str) -> None:
+    """Weights outlive a change of their code only if they still give their recorded output."""
+    if not (files := changes(recorded["code"], code)):
         return
     then, now = np.array(recorded["probe"].split(), float), _sketch(probe)
     if not then.size or then.shape != now.shape or not np.abs(then - now).max() <= TOLERANCE * np.abs(then).max():

@@ -30,14 +30,15 @@ class Runtime:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
-        """A device of this machine, on which a convolution and a product have just worked."""
+        """A device of this machine, on which a convolution and a product have just worked if it is not the CPU."""
         if precision not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         try:
             ones = torch.ones(1, 1, 4, 4, device=device)
-            float((F.conv2d(ones, ones, padding=1) @ ones[0, 0, :3]).sum())
+            if not ones.is_cpu:  # there, the first convolution must wait for `keep_kernels`
+                float((F.conv2d(ones, ones, padding=1) @ ones[0, 0, :3]).sum())
         except (RuntimeError, AssertionError, ImportError) as error:
             reason = str(error).strip().splitlines()[0]
             advice = OTHER_BUILD if str(device).startswith("cuda") else "Try --device cpu."

@@ -117,8 +117,14 @@ def _parse(module: str, file: Path, version: str) -> dict[str, _Definition]:
         own, imported = statements.get(name, []), sorted(set(imports.get(name, [])))
         text = "\n".join([*map(ast.unparse, own), *map(":".join, imported)])
         used = [(module, each) for each in _names(*own) if each in statements or each in imports]
-        definitions[name] = _Definition(text, used + imported)
+        followed = [place for place in imported if _is_ours(place[0]) or not _is_ours(module)]
+        definitions[name] = _Definition(text, used + followed)
     return definitions
+
+
+def _is_ours(module: str) -> bool:
+    """All else that givekws imports is a library, even if it is installed from a checkout, as ESPnet often is."""
+    return module.partition(".")[0] == "givekws"
 
 
 def _without_docstrings(tree: ast.Module) -> ast.Module:

@@ -21,12 +21,12 @@ from givekws.weights import load_weights, save_weights
 
 SETTINGS, WEIGHTS = "encoder.yaml", "weights.safetensors"
 MAPPING = "mapping.safetensors"  # only a fold's folder has it
+BEHAVIOUR = "behaviour.yaml"  # only a model's encoder has it, since a dump's is never used with other code
 
 
 def save_encoder(folder: Path, stream: str, choice: Choice, encoder: Encoder, fitted_on: str | None = None) -> None:
     """`fitted_on` is the fingerprint of the clips that it has learnt from."""
     save_weights(folder / WEIGHTS, encoder.state_dict())
-    code = encoder_code(stream, choice.name)
     settings: dict[str, Any] = {
         "stream": stream,
         "name": choice.name,
@@ -34,12 +34,11 @@ def save_encoder(folder: Path, stream: str, choice: Choice, encoder: Encoder, fi
         "output_dim": int(encoder.output_dim),
         "rate": float(encoder.rate),
         "outside_weights": encoder.outside_weights,
-        "fingerprint": digest(choice, code, file_digest(folder / WEIGHTS)),
+        "fingerprint": digest(choice, encoder_code(stream, choice.name), file_digest(folder / WEIGHTS)),
         "fitted_on": fitted_on,
     }
     if isinstance(encoder, TextEncoder) and not encoder.embedded:
         settings["units"] = len(encoder.inventory)
-    settings["behaviour"] = record_behaviour(code, lambda: _probe(folder, settings))
     write_yaml(folder / SETTINGS, settings)
 
 
@@ -47,11 +46,18 @@ def encoder_code(stream: str, name: str) -> Code:
     return code_of(ENCODERS[stream][name], without=["givekws.registry"])
 
 
-def has_its_code(folder: Path) -> bool:
-    """Whether the encoder's code is as it was when the folder was written."""
+def record_encoder(folder: Path) -> None:
+    """Note its code and its output on a probe, unless the model that it comes from has done so."""
     settings = describe_encoder(folder)
-    recorded = settings.get("behaviour", {}).get("code", {})
-    return not changes(recorded, encoder_code(settings["stream"], settings["name"]))
+    if not (folder / BEHAVIOUR).exists():
+        code = encoder_code(settings["stream"], settings["name"])
+        write_yaml(folder / BEHAVIOUR, record_behaviour(code, lambda: _probe(folder, settings)))
+
+
+def has_its_code(folder: Path) -> bool:
+    """Whether the code of a model's encoder is known to be as it was."""
+    settings, recorded = describe_encoder(folder), _behaviour(folder)
+    return bool(recorded) and not changes(recorded["code"], encoder_code(settings["stream"], settings["name"]))
 
 
 def describe_encoder(folder: Path) -> dict[str, Any]:
@@ -67,9 +73,11 @@ def require_weights(folder: Path) -> None:
 def load_encoder(folder: Path) -> Encoder:
     require_weights(folder)
     settings = describe_encoder(folder)
-    encoder, code = _restore(folder, settings), encoder_code(settings["stream"], settings["name"])
-    advice = "Undo the edit, or train anew with --overwrite or another --tag."
-    require_behaviour(settings.get("behaviour"), code, lambda: _probe(folder, settings), folder, advice)
+    encoder = _restore(folder, settings)
+    if recorded := _behaviour(folder):
+        code = encoder_code(settings["stream"], settings["name"])
+        advice = "Undo the edit, or train anew with --overwrite or another --tag."
+        require_behaviour(recorded, code, lambda: _probe(folder, settings), folder, advice)
     return FoldEncoder(encoder, load_weights(folder / MAPPING)) if (folder / MAPPING).exists() else encoder
 
 
@@ -78,6 +86,10 @@ def load_text_encoder(folder: Path) -> TextEncoder:
     if not isinstance(encoder, TextEncoder):
         raise UserError(f"the text encoder {type(encoder).__name__} must derive from givekws.encoders.TextEncoder")
     return encoder
+
+
+def _behaviour(folder: Path) -> dict[str, Any]:
+    return read_yaml(folder / BEHAVIOUR) if (folder / BEHAVIOUR).exists() else {}
 
 
 def _restore(folder: Path, settings: dict[str, Any]) -> Encoder:

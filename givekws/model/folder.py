@@ -9,7 +9,7 @@ from typing import Any
 
 from givekws import __version__
 from givekws.config import Config, parse_config
-from givekws.encoders.folder import describe_encoder
+from givekws.encoders.folder import describe_encoder, record_encoder
 from givekws.errors import UserError
 from givekws.files import digest, file_digest, link_or_copy, read_yaml, replacing_folder, write_yaml
 from givekws.model.behaviour import network_code, probe
@@ -70,8 +70,9 @@ class ModelFolder:
     def load_network(self) -> Network:
         """Refuses weights that an edit of the network's code has made mean something else."""
         network = self.load_weights()
-        advice = "Undo the edit, train anew with --overwrite, or go on from these weights with --init-model."
-        require_behaviour(self.behaviour, network_code(self.config), lambda: probe(network), self.path, advice)
+        if self.behaviour:
+            advice = "Undo the edit, train anew with --overwrite, or go on from these weights with --init-model."
+            require_behaviour(self.behaviour, network_code(self.config), lambda: probe(network), self.path, advice)
         return network
 
     def load_weights(self) -> Network:
@@ -101,6 +102,7 @@ def save_model(
     with replacing_folder(path) as new:
         for stream, folder in encoders.items():
             shutil.copytree(folder, new / "encoders" / stream, copy_function=link_or_copy)
+            record_encoder(new / "encoders" / stream)
         save_weights(new / WEIGHTS, network.state_dict())
         settings = {"format": FORMAT, "givekws": __version__, "config": config.model_dump(), "training": training}
         saved = ModelFolder(new, config, training, None)

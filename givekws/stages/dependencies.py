@@ -11,6 +11,7 @@ from givekws.stages.workdir import WorkDir
 from givekws.syntax import Code, Root, code_of
 
 CHANGES = ("givekws.data.noise", "givekws.data.effects")  # they count only for the clips that undergo them
+ENCODER_FILES = "givekws.encoders.folder"  # it only stores what the encoder itself gives
 
 
 def stage_code(*roots: Root, without: Collection[str] = ()) -> Code:
@@ -22,12 +23,16 @@ def alignment_code() -> Code:
     return stage_code("givekws.stages.align:align", "givekws.stages.align:write_aligned", without=CHANGES)
 
 
+def fitting_code() -> Code:
+    return stage_code("givekws.stages.encoders:Fitting", without=[*CHANGES, ENCODER_FILES])
+
+
 def features_code(encoder: type, change: Change) -> list[Code]:
-    writing = "givekws.encoders.extract:extract", "givekws.encoders.folds:FoldEncoder", "givekws.data.arks:write_ark"
+    writing = "givekws.stages.extraction:Shard", "givekws.encoders.folds:FoldEncoder"
     changing: list[Root] = [type(effect) for effect in change.effects]
     if change.noise:
         changing += ["givekws.data.noise:NoiseBank", "givekws.data.noise:mix"]
-    return [stage_code(encoder, *writing, without=CHANGES), stage_code(*changing)]
+    return [stage_code(encoder, *writing, without=[*CHANGES, ENCODER_FILES]), stage_code(*changing)]
 
 
 def identity(registry: Registry, choice: Choice, work: WorkDir) -> str:
@@ -38,7 +43,7 @@ def identity(registry: Registry, choice: Choice, work: WorkDir) -> str:
 
 def by_content(option: Any, work: WorkDir) -> Any:
     """An option that names a file or a folder counts by what that holds, so that it may be touched, copied or moved."""
-    if not isinstance(option, str) or len(option) >= 256:
+    if not isinstance(option, str) or len(option) >= 256 or not {"/", "."} & set(option):  # a plain word is no path
         return option
     path = Path(option).expanduser()
     if path.is_file():

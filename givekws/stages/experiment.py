@@ -64,7 +64,8 @@ class Experiment:
         if "/" in self.tag or self.tag.startswith("."):
             raise UserError(f"--tag {self.tag}: a tag is a folder's name, with no '/' and no leading '.'")
         self.path = self.work.path / "exp" / self.tag
-        if self.trains and not options.overwrite and (kept := kept_model(self.path / "model", self.config)):
+        corpus = self.corpus or self.work.sources.corpus
+        if self.trains and not options.overwrite and (kept := kept_model(self.path / "model", self.config, corpus)):
             self.source, self.trains = kept, False
         for folder in filter(None, (options.noise, options.eval_noise)):
             NoiseBank(folder, self.config.noise.weights)

@@ -17,9 +17,9 @@ from givekws.encoders import ENCODERS
 from givekws.encoders.folder import describe_encoder
 from givekws.encoders.folds import split_into_folds
 from givekws.errors import UserError
-from givekws.model.folder import ModelFolder
+from givekws.model.folder import ModelFolder, is_model
 from givekws.stages.conditions import evaluation_conditions, training_conditions
-from givekws.stages.dependencies import CHANGES, alignment_code, features_code, identity, stage_code
+from givekws.stages.dependencies import alignment_code, features_code, fitting_code, identity, stage_code
 from givekws.stages.dump import Dump
 from givekws.stages.experiment import Experiment
 from givekws.training.batches import uses_trials
@@ -105,16 +105,16 @@ class Plan:
         choice, registry = self.config.choice(ENCODER_KEYS[stream]), ENCODERS[stream]
         inputs: list[Any] = [stream, identity(registry, choice, self.work)]
         if registry.build(choice).needs_fit:
-            inputs += [self.train_fingerprint(stream), stream != "text" and self.phone_times]
+            inputs += [self.train_fingerprint(stream), stream != "text" and self.phone_times, fitting_code()]
         return Dump.of(self.work.path, choice.name, 2 if stream == "text" else 3, inputs)
 
     def _folds(self, stream: str) -> list[Fold]:
-        """None unless the stream's encoder was fitted on the training set."""
+        """There are none, unless the stream's encoder was fitted on the training set."""
         facts = describe_encoder(self.encoders[stream])
         if stream == "text" or not facts.get("fitted_on") or facts["fitted_on"] != self.train_fingerprint(stream):
             return []
         folds, parts = [], split_into_folds(self.train.having(stream))
-        code = stage_code("givekws.encoders.folds:fit_mapping", ENCODERS[stream][facts["name"]], without=CHANGES)
+        code = fitting_code(), stage_code(ENCODERS[stream][facts["name"]])
         for number, clips in enumerate(parts, 1):
             others = [clip for part in parts if part is not clips for clip in part]
             inputs = facts["fingerprint"], facts["fitted_on"], self.phone_times, [clip.id for clip in clips], code
@@ -144,20 +144,25 @@ class Plan:
     def noise_part(self, training: bool) -> Part | None:
         """Without --eval-noise, training and evaluation get a part of the noise each, unless a protocol has one."""
         sources = self.work.sources
+        if training and self._was_trained_on_a_part:  # a later --eval-noise must not make it another model
+            return "train"
         by_protocol = sources.shares_noise and sources.corpus_noise and sources.noise in (None, sources.corpus_noise)
         if sources.eval_noise or by_protocol or not self._holds_noise_back:
             return None
         return "train" if training else "eval"
 
+    @functools.cached_property
+    def _was_trained_on_a_part(self) -> bool:
+        path = self.experiment.path / "model"
+        if self.experiment.options.overwrite or not is_model(path):
+            return False
+        return ModelFolder.open(path).training.get("noise_part") == "train"
+
     def babble(self, training: bool) -> tuple[Dump, list[Clip]]:
         """It stands in for a noise folder, and is mixed from these clips."""
         fingerprint, part = self.train_fingerprint("audio"), self.noise_part(training)
-        inputs = (
-            fingerprint,
-            self.config.noise.seed,
-            part,
-            stage_code("givekws.data.noise:write_babble", "givekws.data.noise:part_of"),
-        )
+        code = stage_code("givekws.data.noise:write_babble", "givekws.data.noise:part_of")
+        inputs = fingerprint, self.config.noise.seed, part, code
         return Dump.of(self.work.path, "babble", 3, inputs), part_of(self._clips("train", "audio", ())[0], part)
 
     def _open_bank(self, training: bool) -> NoiseBank:

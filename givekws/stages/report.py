@@ -82,7 +82,7 @@ def report(experiment: Experiment, decodes: Decodes, results: Results, heads: di
     outside = [facts["outside_weights"] for facts in encoders.values() if facts["outside_weights"]]
     noise = str(decodes.plan.noise_folder(training=False) or "babble mixed from the training speech")
     if decodes.plan.noise_part(training=False):
-        noise = f"{noise}, in the part that was kept from training"
+        noise = f"{noise}, in its quarter for evaluation"
     versions = [f"givekws {__version__}", f"Python {platform.python_version()}"]
     facts = {
         "Encoders": ", ".join(f"{facts['name']} ({stream})" for stream, facts in encoders.items()),

@@ -130,6 +130,7 @@ def _fit(plan: Plan, settings: dict[str, Any], runtime: Runtime) -> None:
         "units_a_second": float(units.lengths[seconds > 0].sum() / seconds.sum()),
         "precision": precision,
         "noise": next((f.change.noise.identity for f in plan.training_features if f.change.noise), None),
+        "noise_part": plan.noise_part(training=True),
         "synthetic": plan.work.sources.synthetic,
         "settings": settings,
     }

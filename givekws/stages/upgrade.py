@@ -1,6 +1,7 @@
 """A work directory of 0.1.0, which did not record the code or the content that things were made from."""
 
 import logging
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,9 +25,12 @@ SHIPPED_CHANGES = {
 }
 
 
-def kept_model(path: Path, config: Config) -> ModelFolder | None:
-    """The model in that folder, if 0.1.0 trained it as this configuration asks. It is scored, and never trained on."""
+def kept_model(path: Path, config: Config, corpus: Path | str | None) -> ModelFolder | None:
+    """The model in that folder, if 0.1.0 trained it on this corpus as the configuration asks. It is only scored."""
     if not is_model(path) or (model := ModelFolder.open(path)).behaviour:
+        return None
+    words = shlex.split(model.training.get("command", ""))
+    if "--corpus" in words and words[words.index("--corpus") + 1] != str(corpus):
         return None
     plugins = [(getattr(model.config, key), getattr(config, key)) for key in ("visual_encoder", "fusion", "matcher")]
     if model.config.training.epochs != config.training.epochs or any(theirs != ours for theirs, ours in plugins):

@@ -129,6 +129,6 @@ class Trainer:
         else:
             advice = "Check it for inputs that may be infinite or NaN, as batch.snr is, or try a lower training.lr."
         raise UserError(
-            f"training diverged: at step {step:,}, the objective {' and '.join(names)} is not finite. "
+            f"training diverged: at step {step:,}, the loss of {' and '.join(names)} is not finite. "
             f"The last good checkpoint is kept. {advice}"
         )

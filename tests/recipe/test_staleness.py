@@ -179,5 +179,5 @@ def test_thresholds_follow_dev_and_its_noise_but_the_users_own_stay(givekws, sta
     assert "calibrat" not in stages(1, 4).err
 
     write_audio(write(tmp_path / "hum") / "hum.wav", 0.1 * np.sin(np.arange(9000)))
-    assert stages(3, 4, "--eval-noise", own_corpus / "noise", "--tag", "other").status == 0
-    assert "calibrating again" in stages(3, 4, "--eval-noise", tmp_path / "hum", "--tag", "other").err
+    said = stages(3, 4, "--eval-noise", tmp_path / "hum").err
+    assert "model is up to date" in said and "calibrating again" in said

@@ -63,8 +63,9 @@ def test_its_arks_checkpoint_and_scores_still_open(givekws, old, tmp_path):
     assert givekws("compare", old / "exp/small", "--out", tmp_path, "--resamples", 100).status == 0
 
 
-def test_its_training_is_never_resumed(stages, old):
+def test_its_training_is_never_resumed(stages, old, own_corpus):
     before = dumps(old)
+    assert stages(1, 6, "--corpus", own_corpus).refused("cannot be resumed")
     assert stages(1, 6, "--set", "training.epochs=3").refused("cannot be resumed", "--overwrite", "--stage 5")
     assert stages(4, 6, "--tag", "new").refused("prepared by givekws 0.1.0", "--stage 1")
     assert dumps(old) == before

@@ -73,7 +73,7 @@ def test_a_loss_that_is_not_finite_names_its_objective(givekws, stages, tmp_path
     givekws("new-plugin", "objective", "faulty", "--out", file := tmp_path / "faulty.py")
     file.write_text(file.read_text().replace("(shortfalls * usable).sum()", "(-1 - shortfalls).sqrt().sum()"))
     result = stages(4, 4, "--plugin", file, "--set", "objectives.faulty=1", "--tag", "t")
-    assert result.refused("at step 1, the objective 'faulty' is not finite")
+    assert result.refused("at step 1, the loss of 'faulty' is not finite")
 
 
 def test_training_leaves_a_log_and_curves(stages, work, monkeypatch):
