@@ -116,7 +116,8 @@ def model(trained):
 def able(corpus, tmp_path_factory):
     """A model folder of search.yaml that has learnt the corpus's five keywords."""
     work = tmp_path_factory.mktemp("able")
-    settings = ["visual_encoder_conf={dim: 32, epochs: 30}", "noise={copies: 1, eval_snrs: [5]}", "network.dim=64"]
+    settings = ["visual_encoder_conf={dim: 32, epochs: 30}", "network.dim=64"]
+    settings += [f"noise={{copies: 1, eval_snrs: {[*range(5, 14)]}}}"]  # each gives the thresholds more speech
     settings += ["training={epochs: 1, pairs_per_epoch: 3000, batch_size: 32}"]
     for stage in range(1, 5):
         arguments = [*stage_arguments(stage, corpus, work), "--corpus", corpus, "--noise", corpus / "noise"]

@@ -20,14 +20,14 @@ CLIPS_AT_A_TIME, AHEAD = 64, 4  # that a process decodes in one piece, and the p
 
 def changed_media(stream: str, clips: Sequence[Clip], change: Change, processes: int = 1) -> Iterator[np.ndarray]:
     """Each clip's audio or video after the change, in order. It is the same for any number of processes."""
-    decode, pieces = functools.partial(_decode, stream, change), _pieces(stream, clips)
     if processes == 1:
-        return chain.from_iterable(map(decode, pieces))
-    return chain.from_iterable(read_ahead(_decoders(processes), decode, pieces, AHEAD * processes))
+        return (change.apply(clip, media) for clip, media in zip(clips, read_media(stream, clips), strict=True))
+    decode = functools.partial(_decode, stream, change)
+    return chain.from_iterable(read_ahead(_decoders(processes), decode, _pieces(stream, clips), AHEAD * processes))
 
 
 def _decode(stream: str, change: Change, clips: Sequence[Clip]) -> list[np.ndarray]:
-    return [change.apply(clip, media) for clip, media in zip(clips, read_media(stream, clips), strict=True)]
+    return list(changed_media(stream, clips, change))
 
 
 def _pieces(stream: str, clips: Sequence[Clip]) -> Iterator[list[Clip]]:

@@ -183,7 +183,7 @@ class Spotter:
             self._warned.add((rate, unit))
             log.warning(
                 f"{self.judge.model.path} was calibrated on too little data for a rate of false alarms of {rate:g} "
-                f"{unit}. The lowest that it supports, {lowest:.2g}, is used. Run 'givekws calibrate' on more trials."
+                f"{unit}. The lowest that it supports, {lowest:.3g}, is used. Run 'givekws calibrate' on more trials."
             )
 
     def _calibrated(self, head: str) -> HeadCalibration:

@@ -137,7 +137,7 @@ def test_decisions_follow_the_calibration_of_their_streams(spotter, blue, corpus
 def test_a_rate_that_the_calibration_cannot_support_is_reported(givekws, spotter, blue, able, talk, corpus, caplog):
     for rate, warned in ((20, False), (0.01, True)):
         spotter.decide(blue, *media(corpus, "f4-blue"), false_alarms=rate)
-        assert ("The lowest that it supports, 0.25, is used" in caplog.text) == warned
+        assert ("The lowest that it supports, 0.05, is used" in caplog.text) == warned
     said = givekws("spot", able, talk.file, "--text", "blue", "--false-alarms", 0.1).err
     assert said.count("too little data for a rate of false alarms of 0.1 for a keyword in an hour") == 1
 

@@ -94,11 +94,14 @@ def test_lrs_runs_on_files_in_its_layout(shared, grid_words, tmp_path):
     assert list(results(tmp_path / "work/exp/t")) == SETS
 
 
-def test_librispeech_runs_without_video(shared, work):
+def test_librispeech_runs_without_video_and_may_be_copied(shared, work, tmp_path):
     options = ["--corpus", shared / "data/librispeech", "--work-dir", work, *TINY, "--set=mining.max_sentences=25"]
     run(ROOT / "egs/librispeech/run.sh", *options)
     assert list(results(work / "exp/t")) == SETS
     assert {clip.speaker for clip in DataDir.read(work / "data/eval_blind").clips.values()} == {"27"}
+    copy = shutil.copytree(shared / "data/librispeech", tmp_path / "copy", copy_function=shutil.copyfile)
+    said = run(ROOT / "egs/librispeech/run.sh", *options, "--corpus", copy, "--stop-stage", 4).stderr
+    assert "model is up to date" in said and len(list(work.glob("dump/sentences-*"))) == 1
 
 
 @pytest.fixture
