@@ -6,7 +6,7 @@ import os
 import sys
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
-SPINS = 800  # before a thread sleeps: about as long as waking it takes. With none, a virtual machine lost a third
+SPINS = 1200  # before a thread sleeps: about as long as waking it takes. With none, a virtual machine lost a third
 
 
 def tune_process() -> None:

@@ -8,6 +8,8 @@ import tomllib
 import pytest
 from helpers import ENVIRONMENT, ROOT, program, run
 
+from givekws.process import SPINS
+
 # Stands in for Python: it makes a folder that holds itself, and notes what pip is asked for.
 PYTHON = """
 [ "$2" != venv ] || { rm -rf "$4"; mkdir -p "$4/bin"; cp "$0" "$4/bin/python"; }
@@ -65,4 +67,4 @@ def test_threads_soon_sleep_while_they_wait(corpus, tmp_path):
     said = run(
         "env", "-u", "OMP_WAIT_POLICY", "-u", "GOMP_SPINCOUNT", sys.executable, *command, OMP_DISPLAY_ENV="verbose"
     ).stderr
-    assert re.search(r"GOMP_SPINCOUNT ?= ?'\d{1,3}'|KMP_BLOCKTIME ?= ?'?0", said)
+    assert re.search(rf"GOMP_SPINCOUNT ?= ?'{SPINS}'|KMP_BLOCKTIME ?= ?'?0", said)
