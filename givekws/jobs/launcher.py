@@ -68,14 +68,14 @@ class Launcher:
             options += ["--num-threads", str(cores)]
         megabytes = min(cores * MEGABYTES_A_CORE, int(0.9 * most_megabytes))
         if megabytes and not self._gives("mem"):
-            for_each_core = self.command[: len(GIVEKWS)] != GIVEKWS  # as Kaldi's slurm.pl takes it
+            for_each_core = not self._runs_givekws  # as Kaldi's slurm.pl takes it
             options += ["--mem", f"{megabytes // cores if for_each_core else megabytes}M"]
         return options
 
     @contextmanager
     def plain_path(self, folder: Path) -> Iterator[Path]:
         """A way to the logs' folder. Kaldi's launchers give it to a shell without quotes, so they may get a link."""
-        if self.command[: len(GIVEKWS)] == GIVEKWS or shlex.quote(str(folder)) == str(folder):
+        if self._runs_givekws or shlex.quote(str(folder)) == str(folder):
             yield folder
             return
         if parent := None if self.local else cache_folder():  # a cluster's nodes share the home folder, but not /tmp
@@ -83,6 +83,11 @@ class Launcher:
         with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as scratch:
             (link := Path(scratch, "logs")).symlink_to(folder)
             yield link
+
+    @property
+    def _runs_givekws(self) -> bool:
+        """Also where one of our launchers stands in for Kaldi's."""
+        return self.command[: len(GIVEKWS)] == GIVEKWS
 
     def _gives(self, option: str) -> bool:
         return any(re.search(f"--({option})", word) for word in self._words[1:])

@@ -22,12 +22,13 @@ from givekws.jobs.worker import Task
 from givekws.model.behaviour import network_plugins
 from givekws.model.folder import WEIGHTS, ModelFolder, is_model
 from givekws.model.network import Network
-from givekws.provenance import SCORES, changes, file_digests, read_notes, write_notes
+from givekws.provenance import changes, file_digests, read_notes, write_notes
 from givekws.runtime import Runtime
 from givekws.stages.dependencies import CHANGES, stage_code
 from givekws.stages.experiment import Experiment
 from givekws.stages.features import dump_features
 from givekws.stages.plan import Plan
+from givekws.stages.runs import scores_file
 from givekws.stages.workdir import CONTENT
 from givekws.syntax import Code
 
@@ -112,7 +113,7 @@ class Decodes:
         return {name: OpenSet(self.plan, name) for name in self.plan.work.sets if name != "train"}
 
     def scores(self, name: str, condition: str) -> Path:
-        return self.path / "decode" / name / condition / SCORES
+        return scores_file(self.path, name, condition)
 
     def changed(self, name: str, condition: str) -> list[str]:
         """Why these scores are to be made, or nothing if they are up to date."""
