@@ -4,6 +4,7 @@ import argparse
 import math
 import time
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,11 @@ from givekws.data.changes import CLEAN, Change
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.hits import read_occurrences
-from givekws.data.media import FRAME_RATE, read_media, write_video
+from givekws.data.media import read_media, write_video
 from givekws.data.noise import NoiseBank
 from givekws.data.recordings import SAMPLES, Recording
 from givekws.data.tables import read_rows
+from givekws.data.video import FRAME_RATE
 from givekws.decoding.judge import SpanJudge
 from givekws.decoding.proposals import span_lengths
 from givekws.files import write_lines
@@ -29,7 +31,7 @@ def any_span_finds(spotter, keyword, recording, occurrence):
     low, *_, high = span_lengths(keyword)
     middle, reach = (occurrence.start + occurrence.end) / 2 * FRAME_RATE, MAX_DISTANCE * FRAME_RATE
     first = max(0, math.floor(middle - reach - high / 2))
-    block = recording.read(first, math.ceil(2 * reach) + high + 1)
+    block = replace(recording, start=first / FRAME_RATE).head(math.ceil(2 * reach) + high + 1)
     spans, thresholds = SpanJudge(spotter.judge, [keyword], block, spotter.runtime), spotter.thresholds()
     starts, lengths = range(block.frames), range(low, high + 1)
     spans.weigh([(0, s, s + n) for s in starts for n in lengths if abs(first + s + n / 2 - middle) <= reach])

@@ -11,10 +11,12 @@ import numpy as np
 from benchmarks.timing import GIVEKWS, timed
 
 from givekws import Spotter
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import MEDIA
 from givekws.data.datadir import DataDir
-from givekws.data.media import FRAME_RATE, SAMPLE_RATE, read_media, write_video
+from givekws.data.media import read_media, write_video
 from givekws.data.recordings import Recording
+from givekws.data.video import FRAME_RATE
 
 
 def main():
@@ -40,7 +42,7 @@ def main():
             seconds.append((between - started, time.perf_counter() - between))
         print("one pair: {:.0f} ms to enrol and {:.0f} ms to score".format(*1000 * np.median(seconds, 0)))
 
-        media = Recording.of_file(args.video, MEDIA).read(0, 600 * FRAME_RATE).media
+        media = Recording.of_file(args.video, MEDIA).head(600 * FRAME_RATE).media
         for minutes in args.minutes:
             frames = math.ceil(60 * minutes * FRAME_RATE)
             sound = np.resize(media["audio"], (len(media["video"]), SAMPLE_RATE // FRAME_RATE))

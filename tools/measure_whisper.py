@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from transformers import WhisperFeatureExtractor, WhisperModel
 
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.changes import CLEAN, Change
 from givekws.data.datadir import DataDir
-from givekws.data.media import SAMPLE_RATE, read_media
+from givekws.data.media import read_media
 from givekws.data.noise import NoiseBank
 from givekws.encoders.extract import extract
 from givekws.encoders.logmel import PEAK

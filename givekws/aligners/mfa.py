@@ -19,8 +19,9 @@ from pydantic import PositiveInt
 
 from givekws.aligners.base import Aligned, Aligner, aligners
 from givekws.data.alignments import Interval, plain_phone, read_textgrid
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import Clip
-from givekws.data.media import SAMPLE_RATE, read_media, write_audio
+from givekws.data.media import read_media, write_audio
 from givekws.errors import UserError
 from givekws.files import link_or_copy, parse_yaml, write_lines, write_yaml
 

@@ -18,8 +18,10 @@ from givekws.aligners import aligners
 from givekws.authoring import samples
 from givekws.authoring.samples import DIMS, RATES, SIZES, random_frames, repadded
 from givekws.corpora import corpora
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.datadir import DataDir
-from givekws.data.media import FRAME_RATE, SAMPLE_RATE, clip_seconds
+from givekws.data.media import clip_seconds
+from givekws.data.video import FRAME_RATE
 from givekws.encoders import ENCODERS, TextEncoder, TrainingSet
 from givekws.encoders.folder import load_encoder, save_encoder
 from givekws.encoders.units import known_units

@@ -12,8 +12,10 @@ from givekws.config import Config
 from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.corpora.miniature.speech import speak
 from givekws.data.alignments import Alignment, Interval
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import Clip
-from givekws.data.media import FRAME_SIZE, SAMPLE_RATE, write_audio, write_video
+from givekws.data.media import write_audio, write_video
+from givekws.data.video import FRAME_SIZE
 from givekws.frames import Frames
 from givekws.model.network import Network
 from givekws.model.streams import Streams

@@ -11,13 +11,20 @@ from givekws.files import stamp
 
 MEDIA = ("audio", "video")
 MAX_SECONDS, MAX_SENTENCE_SECONDS = 30.0, 300.0
-SOUND_SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".sph", ".mp4"}
-VIDEO_SUFFIXES = {".mpg", ".mpeg", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"}
+AUDIO_SUFFIXES = {
+    *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".sph"),
+    *(".wma", ".mka", ".m4b", ".mp2", ".ac3", ".amr", ".au", ".caf", ".w64", ".wv", ".ape", ".spx", ".weba"),
+}
+VIDEO_SUFFIXES = {
+    *(".mpg", ".mpeg", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"),
+    *(".wmv", ".asf", ".flv", ".ts", ".mts", ".m2ts", ".vob", ".ogv", ".3gp", ".mxf"),
+}
+SOUND_SUFFIXES = AUDIO_SUFFIXES | {".mp4"}
 
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    """`audio` and `video` are sources: an absolute path, or a shell command that ends in `|`."""
+    """`audio` and `video` are sources: an absolute path, `<ark>:<offset>`, or a command that ends in `|`."""
 
     id: str
     recording: str
@@ -37,6 +44,19 @@ def is_command(source: str) -> bool:
     return source.endswith("|")
 
 
+def ark_entry(source: str) -> tuple[str, int] | None:
+    """The ark and the offset that a source names, if it points into one."""
+    ark, colon, offset = source.rpartition(":")
+    if colon and offset.isdecimal() and not os.path.exists(source):  # noqa: PTH110 (never raises)
+        return ark, int(offset)
+    return None
+
+
+def source_file(source: str) -> str:
+    """The file of a source that is no command."""
+    return entry[0] if (entry := ark_entry(source)) else source
+
+
 def file_source(path: str | os.PathLike) -> str:
     """A file that a user has named, which must not be taken for a command or an address."""
     source = str(Path(path).expanduser().absolute())
@@ -50,7 +70,7 @@ def file_source(path: str | os.PathLike) -> str:
 def source_words(source: str) -> list[str]:
     """What may be a file name in a source."""
     if not is_command(source):
-        return [source]
+        return [source_file(source)]
     return ["".join(parts) for parts in re.findall(r"""'([^']*)'|"([^"]*)"|([^\s'"|<>;&=]+)""", source)]
 
 
@@ -69,4 +89,5 @@ def command_files(command: str) -> dict[str, str]:
 
 def source_stamp(source: str) -> str:
     """Changes when an anchored source's file does, or a file that its command names."""
-    return " ".join(map(stamp, command_files(source).values())) if is_command(source) else stamp(source)
+    files = command_files(source).values() if is_command(source) else [source_file(source)]
+    return " ".join(map(stamp, files))

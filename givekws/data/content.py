@@ -9,7 +9,8 @@ from givekws.data.alignments import as_intervals, by_utterance, read_textgrid
 from givekws.data.clip import MEDIA, Clip
 from givekws.data.datadir import DataDir
 from givekws.data.hashes import Map, hash_sources, serially
-from givekws.data.media import NotAMouth, decode_stretch, stretches
+from givekws.data.media import Stretch, stretches
+from givekws.data.mouth_video import NotAMouth
 from givekws.errors import UserError, refuse
 
 HASH, FAULT, FACE = range(3)
@@ -58,7 +59,7 @@ def read_content(
 def _hash_stretch(task: tuple[str, list[Clip]]) -> dict[str, tuple[int, str]]:
     stream, clips = task
     try:
-        recording = decode_stretch(stream, clips)
+        recording = Stretch(stream, clips)
     except UserError as error:
         return {clip.id: (FACE if isinstance(error, NotAMouth) else FAULT, str(error)) for clip in clips}
     found = {}

@@ -17,6 +17,7 @@ from givekws.data.clip import (
     Clip,
     anchor,
     is_command,
+    source_file,
     source_words,
 )
 from givekws.data.tables import read_rows, read_table
@@ -206,7 +207,7 @@ def _read_sources(path: Path, problems: list[str], missing: dict[str, str]) -> d
     sources = {}
     for recording, (number, source) in table.items():
         sources[recording] = anchored = anchor(source, base) if source else None
-        if anchored and not is_command(anchored) and not os.path.isfile(anchored):  # noqa: PTH113 (never raises)
+        if anchored and not is_command(anchored) and not os.path.isfile(source_file(anchored)):  # noqa: PTH113
             missing.setdefault(recording, f"{path}:{number}: no such file: {anchored}")
             sources[recording] = None
     return sources

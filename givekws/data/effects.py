@@ -7,9 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import Clip, source_stamp
-from givekws.data.media import FRAME_RATE, FRAME_SIZE, SAMPLE_RATE, read_media
+from givekws.data.media import read_media
 from givekws.data.noise import mix
+from givekws.data.video import FRAME_RATE, FRAME_SIZE
 from givekws.errors import UserError
 
 OTHERS = 100  # clips of a set that lend their sound or video to the rest

@@ -1,136 +1,128 @@
-"""One face followed through a video, with dlib's detector and its 68 landmarks.
+"""Every face of a video, followed from frame to frame and across cuts."""
 
-A point is a complex number, x + iy, so a similarity transform is `a * point + b`.
-"""
-
-import bz2
-import cmath
-import functools
-import hashlib
-import logging
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from givekws.errors import UserError
-from givekws.files import cache_folder, replacing
+from givekws.data.face_models import Face, Patch, Square, confirm, detect, look_at, overlap
 
-log = logging.getLogger(__name__)
-MODEL = "shape_predictor_68_face_landmarks.dat"
-MODEL_URL, MODEL_SHA256 = (
-    f"https://dlib.net/files/{MODEL}.bz2",
-    "fbdc2cb80eb9aa7a758672cbfdda32ba6300efe9b6e6c7a299ff7e736b11b92f",
-)
-INSTALLED = Path("/usr/share/dlib")  # by Debian's libdlib-data
-# The nose's base and the eyes' corners, and their places in the 256x256 mean face of AV-HuBERT's crops.
-STABLE, MEAN_FACE = (
-    [33, 36, 39, 42, 45],
-    np.array([128.9 + 137.3j, 92.5 + 94.4j, 112.8 + 94.9j, 145.5 + 94.5j, 166.7 + 93.6j]),
-)
-CENTRE, FACE_WIDTH = 129 + 130j, 125  # in that face
-VIEW, VIEW_SCALE = 144, 4 / 3  # the upright picture in which a followed face is sought: its side, and a pixel of it
-SEARCH, ANGLES = 640, (0, 30, -30, 90, -90, 180)  # the side to which a whole frame is scaled, and its turns in degrees
-FOUND, KEPT = 0.3, -0.2  # the detector's scores that find a face, and that keep one
-PATIENCE = 25  # frames for which a lost face is sought only where it was
+# Frames from one look at a face to the next. Its place is smoothed over more, but a speaker shows by quick lips.
+EVERY_ALONE, EVERY = 4, 2
+PATIENCE = 15  # frames for which a lost face may come back, so that the gap is bridged
+SEARCH_EVERY, SEARCH_EMPTY_EVERY, SEARCH_REST = 50, 12, 4  # frames between searches: with faces, without, and at least
+THUMBNAIL, CUT = (48, 48), 10  # its mean change from one frame to the next, of 255, that calls for a search
+TILES, TILED_FROM = 3, 480  # along the longer side, for small faces; and the side in pixels from which they are used
+JUMP = 0.2  # a change of place or size between two looks, as a share of the size, that only a cut explains
+MOST_FACES = 6  # the largest are followed
+REMEMBERED = 100  # looks
 
 
-class Pose(NamedTuple):
-    """Maps the mean face into a picture."""
+class Track:
+    """One face within one shot."""
 
-    a: complex
-    b: complex
-
-    @classmethod
-    def of(cls, landmarks: np.ndarray) -> "Pose":
-        seen, mean = landmarks[STABLE], MEAN_FACE - MEAN_FACE.mean()
-        a = np.vdot(mean, seen - seen.mean()) / np.vdot(mean, mean)
-        return cls(a, seen.mean() - a * MEAN_FACE.mean())
+    def __init__(self, frame: int, face: Face) -> None:
+        self.looks = deque([(frame, face)], REMEMBERED)
+        self.lost = False
 
     @property
-    def centre(self) -> complex:
-        return self.a * CENTRE + self.b
+    def last(self) -> int:
+        """The latest frame in which it was seen."""
+        return self.looks[-1][0]
+
+    @property
+    def face(self) -> Face:
+        return self.looks[-1][1]
+
+    def continues_as(self, face: Face, frame: int) -> bool:
+        """A face that was hidden for a while may have moved further."""
+        before, now = self.face.surround, face.surround
+        leeway = JUMP * abs(before.side)
+        moved, grown = abs(now.centre - before.centre), abs(abs(now.side) - abs(before.side))
+        return grown < leeway and moved < (leeway if frame - self.last <= EVERY_ALONE else 2 * leeway)
+
+    def add(self, frame: int, face: Face) -> None:
+        self.looks.append((frame, face))
+        self.lost = False
 
 
-def cut_out(picture: Image.Image, centre: complex, step: complex, side: int) -> np.ndarray:
-    """A square around `centre`, in which a pixel to the right is `step` in the picture."""
-    if (factor := round(abs(step))) > 1:  # sampling alone would alias
-        reach = 0.75 * side * abs(step)
-        left, top, size = int(centre.real - reach), int(centre.imag - reach), int(2 * reach)
-        picture = picture.crop((left, top, left + size, top + size)).reduce(factor)
-        centre, step = (centre - complex(left, top)) / factor, step / factor
-    corner = centre - step * (1 + 1j) * side / 2
-    matrix = (step.real, -step.imag, corner.real, step.imag, step.real, corner.imag)
-    smooth = Image.Resampling.BILINEAR if picture.mode == "L" else Image.Resampling.BICUBIC
-    return np.asarray(picture.transform((side, side), Image.Transform.AFFINE, matrix, smooth))
+def follow_faces(pictures: Iterable[Image.Image]) -> Iterator[dict[Track, Patch]]:
+    """For each picture: the faces that are in it or were lost just before, with the pixels around each mouth."""
+    tracks: list[Track] = []
+    searched, due, thumbnail = -math.inf, True, np.zeros(THUMBNAIL)
+    for frame, picture in enumerate(pictures):
+        previous, thumbnail = thumbnail, _thumbnail(picture)
+        cut = np.abs(thumbnail - previous).mean() > CUT
+        tracks = [track for track in tracks if frame - track.last <= PATIENCE + EVERY_ALONE]
+        if cut or frame % (EVERY if len(tracks) > 1 else EVERY_ALONE) == 0:
+            seen = [track for track in tracks if not track.lost]
+            _look_again(picture, frame, tracks)
+            due = due or any(track.lost for track in seen)
+        pause = SEARCH_EMPTY_EVERY if all(track.lost for track in tracks) else SEARCH_EVERY
+        due = due or cut
+        if frame - searched >= (SEARCH_REST if due else pause):
+            close_up = any(abs(track.face.surround.side) > max(picture.size) / TILES for track in tracks)
+            searched, tiled, due = frame, due or not close_up, False
+            tracks += _search(picture, frame, tracks, tiled)
+        tracks = sorted(tracks, key=lambda track: (track.lost, -abs(track.face.scale)))[:MOST_FACES]
+        yield {track: track.face.patch_of_mouth(picture) for track in tracks}
 
 
-def follow(pictures: Iterable[Image.Image]) -> Iterator[np.ndarray | None]:
-    """Each grey picture's landmarks, or None. The largest face of the first picture that has any is followed."""
-    pose: Pose | None = None
-    missed, crowded = 0, False
-    for number, picture in enumerate(pictures):
-        faces = _faces(picture, pose.centre, pose.a * VIEW_SCALE, VIEW, KEPT) if pose else []
-        if (not faces and missed % 3 == 0) or number % (4 * PATIENCE) == 0:
-            everyone = _search(picture, ANGLES if not faces and missed % 12 == 0 else ANGLES[:1])
-            crowded, faces = crowded or len(everyone) > 1, faces or everyone
-        if pose and (crowded or missed < PATIENCE):
-            near = [(abs(Pose.of(face).centre - pose.centre) / abs(pose.a), face) for face in faces]
-            faces = [face for distance, face in sorted(near, key=lambda x: x[0])[:1] if distance < 0.75 * FACE_WIDTH]
-        face = max(faces, key=lambda face: abs(Pose.of(face).a), default=None)
-        pose, missed = (pose, missed + 1) if face is None else (Pose.of(face), 0)
-        yield face
+def find_faces(picture: Image.Image, known: Iterable[Square] = (), tiled: bool = True) -> list[Face]:
+    """Those of a picture, but for the known ones. If there is none at all, the picture may lie on its side."""
+    width, height = picture.size
+    whole, taken, faces = Square(complex(width, height) / 2, max(width, height)), list(known), []
+    for turn in (1, 1j, -1j, -1):
+        for square in [
+            Square(whole.centre, turn * whole.side),
+            *(_tiles(width, height) if tiled and turn == 1 else []),
+        ]:
+            for candidate in detect(picture, square):
+                is_new = not any(overlap(candidate, other) for other in taken)
+                if is_new and (face := confirm(picture, candidate)):
+                    taken.append(face.surround)
+                    faces.append(face)
+        if taken:
+            break
+    return faces
 
 
-def _search(picture: Image.Image, angles: Iterable[int]) -> list[np.ndarray]:
-    """Every face at the first angle that shows any, each looked at again upright and close up."""
-    centre, scale = complex(*picture.size) / 2, max(picture.size) / SEARCH
-    for angle in angles:
-        poses = map(Pose.of, _faces(picture, centre, cmath.rect(scale, math.radians(angle)), SEARCH, FOUND))
-        if faces := [f for pose in poses for f in _faces(picture, pose.centre, pose.a * VIEW_SCALE, VIEW, FOUND)[:1]]:
-            return faces
-    return []
+def _look_again(picture: Image.Image, frame: int, tracks: list[Track]) -> None:
+    """Two tracks may end up on one face, when one person passes before another. The first keeps it."""
+    taken: list[Square] = []
+    for track in tracks:
+        face = look_at(picture, track.face.surround)
+        if face and track.continues_as(face, frame) and not any(overlap(face.surround, other) for other in taken):
+            track.add(frame, face)
+            taken.append(face.surround)
+        else:
+            track.lost = True
 
 
-def _faces(picture: Image.Image, centre: complex, step: complex, side: int, threshold: float) -> list[np.ndarray]:
-    detector, predictor = _models()
-    view = cut_out(picture, centre, step, side)
-    shapes = (predictor(view, box).parts() for box in detector.run(view, 0, threshold)[0])
-    return [
-        centre + step * (np.array([complex(p.x, p.y) for p in shape]) - (1 + 1j) * (side - 1) / 2) for shape in shapes
-    ]
+def _search(picture: Image.Image, frame: int, tracks: list[Track], tiled: bool) -> list[Track]:
+    """Continue the lost tracks whose faces are found again, and give a new one for each other face."""
+    new = []
+    for face in find_faces(picture, [track.face.surround for track in tracks if not track.lost], tiled):
+        if track := next((track for track in tracks if track.lost and track.continues_as(face, frame)), None):
+            track.add(frame, face)
+        else:
+            new.append(Track(frame, face))
+    return new
 
 
-@functools.cache
-def _models() -> tuple[Any, Any]:
-    path = landmark_model()
-    import dlib
+def _tiles(width: int, height: int) -> list[Square]:
+    """They overlap by a fifth, which is more than any face that the whole picture hides from the detector."""
+    if max(width, height) < TILED_FROM:
+        return []
+    side = max(width, height) / TILES
+    columns, rows = (
+        np.linspace(side / 2, length - side / 2, max(1, math.ceil((length - side) / (0.8 * side)) + 1))
+        for length in (width, height)
+    )
+    return [Square(complex(x, y), side) for x in columns for y in rows]
 
-    return dlib.get_frontal_face_detector(), dlib.shape_predictor(str(path))
 
-
-def landmark_model() -> Path:
-    """The system's copy, or else one that is fetched once. Also refuses a Python without dlib."""
-    from importlib.util import find_spec
-    from urllib.request import urlopen
-
-    if not find_spec("dlib"):
-        raise UserError("cropping mouths from faces needs dlib: pip install dlib-bin")
-    cached = cache_folder() / MODEL
-    if found := next((path for path in (INSTALLED / MODEL, cached) if path.exists()), None):
-        return found
-    log.warning(f"dlib's landmark model may be used for research only. Fetching {MODEL_URL}")
-    try:
-        with urlopen(MODEL_URL, timeout=60) as response:
-            content = bz2.decompress(response.read())
-        if hashlib.sha256(content).hexdigest() != MODEL_SHA256:
-            raise ValueError("it is not the expected file")
-    except (OSError, ValueError) as error:
-        advice = f"Install the package libdlib-data, or unpack the file to {cached}."
-        raise UserError(f"cannot fetch {MODEL_URL}: {error}. {advice}") from None
-    with replacing(cached) as temporary:
-        temporary.write_bytes(content)
-    return cached
+def _thumbnail(picture: Image.Image) -> np.ndarray:
+    return np.asarray(picture.resize(THUMBNAIL, Image.Resampling.NEAREST).convert("L"), np.int16)

@@ -1,76 +1,97 @@
-"""Sound and mouth video, decoded to what the encoders take, and written."""
+"""The audio and mouth video of clips, decoded to what the encoders take, and written."""
 
+import functools
 import itertools
 import math
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from givekws.data.audio import SAMPLE_RATE, audio_pieces
 from givekws.data.clip import Clip
-from givekws.data.containers import Timed, convert, duration, timed_frames, upright
+from givekws.data.containers import duration, source_version
+from givekws.data.mouth_video import mouth_pieces
+from givekws.data.timeline import Stream, can_seek
+from givekws.data.video import FRAME_RATE, FRAME_SIZE, convert
 from givekws.errors import UserError
 
-SAMPLE_RATE = 16_000
-FRAME_RATE = 25
-FRAME_SIZE = 96
+RATES = {"audio": SAMPLE_RATE, "video": FRAME_RATE}
+NOTHING: dict[str, np.ndarray] = {
+    "audio": np.zeros(0, np.float32),
+    "video": np.zeros((0, FRAME_SIZE, FRAME_SIZE, 3), np.uint8),
+}
 OVERSHOOT = 0.1  # seconds by which a segment may outlast its recording: times are rounded, and streams end apart
-PLAIN = {"s16": ("int16", 32768), "fltp": ("float32", 1)}  # what WAV and AAC decode to, and their full scale
 WINDOW = 20  # seconds of a long recording whose clips one decoding serves
 
 
-class NotAMouth(UserError):
-    """A video of another size than the encoders take, which may show a whole face."""
+def read_pieces(stream: Stream, start: float = 0.0, end: float = math.inf) -> Iterator[np.ndarray]:
+    """The (samples,) or (frames, 96, 96, 3) RGB bytes from `start` to `end` seconds, in successive pieces."""
+    rate = RATES[stream.kind]
+    pieces: Iterable[np.ndarray]
+    if start > WINDOW and not can_seek(stream.source):
+        copy = _decoded_copy(Stream(stream.source, stream.kind, stream.track), source_version(stream.source))
+        pieces = (np.array(copy[first : first + rate]) for first in range(round(start * rate), len(copy), rate))
+    else:
+        pieces = audio_pieces(stream, start, end) if stream.kind == "audio" else mouth_pieces(stream, start, end)
+    left = math.inf if math.isinf(end) else round((end - start) * rate + 1e-6)
+    for piece in pieces:
+        yield piece if len(piece) <= left else piece[: int(left)]
+        if (left := left - len(piece)) <= 0:
+            return
 
 
-class Sound:
-    """A recording from `start` to at least `end` seconds, as mono float32 samples at 16 kHz."""
+def read_stream(stream: Stream, start: float = 0.0, end: float = math.inf) -> np.ndarray:
+    return np.concatenate([NOTHING[stream.kind], *read_pieces(stream, start, end)])
 
-    def __init__(self, source: str, start: float = 0.0, end: float = math.inf) -> None:
-        frames = (timed for timed in timed_frames(source, "audio", start) if timed.end > start - OVERSHOOT)
-        self.source, self.first, self.samples = source, round(start * SAMPLE_RATE), np.zeros(0, np.float32)
-        if head := next(frames, None):
-            rest = itertools.takewhile(lambda timed: timed.start <= end + OVERSHOOT, frames)
-            samples = np.concatenate([self.samples, *_mono(head.frame, (timed.frame for timed in rest))])
-            late = min(round(head.start * SAMPLE_RATE) - self.first, round(min(end - start + 1, 3600) * SAMPLE_RATE))
-            self.samples = np.pad(samples, (late, 0)) if late > 0 else samples[-late:]
-        if not np.isfinite(self.samples).all():
-            raise UserError(f"{source} holds samples that are not finite numbers")
+
+@functools.lru_cache(maxsize=2)
+def _decoded_copy(stream: Stream, version: str) -> np.ndarray:
+    """All of a stream in a temporary file, so that it is not decoded from its start again for each segment."""
+    nothing, count = NOTHING[stream.kind], 0
+    with tempfile.TemporaryFile() as file:
+        for piece in read_pieces(stream):
+            file.write(piece.tobytes())
+            count += len(piece)
+        file.flush()
+        return np.memmap(file, nothing.dtype, "r", shape=(count, *nothing.shape[1:])) if count else nothing
+
+
+class Stretch:
+    """The "audio" or "video" that neighbouring clips are cut from."""
+
+    def __init__(self, kind: str, clips: list[Clip]) -> None:
+        self.kind, self.source, self.rate = kind, getattr(clips[0], kind), RATES[kind]
+        start = min(clip.start for clip in clips)
+        if kind == "audio":  # from its window's start, so that a clip's samples do not depend on the other clips
+            start = start // WINDOW * WINDOW
+        end = max(min(clip.end or math.inf, clip.start + clip.limit) for clip in clips) + 2 * OVERSHOOT
+        self.first = math.floor(start * self.rate)
+        stream = Stream(self.source, kind, whole=any(clip.end is None for clip in clips))
+        self.values = read_stream(stream, self.first / self.rate, end)
 
     def cut(self, clip: Clip) -> np.ndarray:
-        """(samples,)"""
-        end = _end(clip, (self.first + len(self.samples)) / SAMPLE_RATE, self.source)
-        first = min(round(clip.start * SAMPLE_RATE) - self.first, len(self.samples) - 1)
-        return self.samples[first : max(first + 1, round(end * SAMPLE_RATE) - self.first)].copy()
+        """The clip's (samples,) or (frames, 96, 96, 3) RGB bytes."""
+        end = self._end(clip)
+        if self.kind == "audio":
+            first = min(round(clip.start * SAMPLE_RATE) - self.first, len(self.values) - 1)
+            return self.values[first : max(first + 1, round(end * SAMPLE_RATE) - self.first)].copy()
+        first = round(clip.start * FRAME_RATE + 1e-5) - self.first
+        count = max(1, round((end - clip.start) * FRAME_RATE + 1e-6))
+        return self.values.take(range(first, first + count), axis=0, mode="clip")
 
-
-class Picture:
-    """The frames of a recording from `start` to `end` seconds."""
-
-    def __init__(self, source: str, start: float = 0.0, end: float = math.inf) -> None:
-        self.source = source
-        self.frames: list[Timed] = []
-        for timed in timed_frames(source, "video", start):
-            if (size := (timed.frame.width, timed.frame.height)) != (FRAME_SIZE, FRAME_SIZE):
-                raise NotAMouth(
-                    f"{source} is {size[0]}x{size[1]}. Expected the mouth alone, at {FRAME_SIZE}x{FRAME_SIZE}: "
-                    "'givekws crop' cuts it from a face, as stage 1 of a recipe does."
-                )
-            if not self.frames:
-                self.upright = upright(timed.frame)
-            if timed.start <= start:
-                self.frames.clear()
-            self.frames.append(timed)
-            if timed.start > end:
-                break
-
-    def cut(self, clip: Clip) -> np.ndarray:
-        """(frames, 96, 96, 3) RGB bytes: what is on screen at the middle of each 25th of a second."""
-        count = max(1, round((_end(clip, self.frames[-1].end, self.source) - clip.start) * FRAME_RATE + 1e-6))
-        middles = clip.start + (np.arange(count) + 0.5) / FRAME_RATE
-        shown = np.maximum(np.searchsorted([timed.start for timed in self.frames], middles + 1e-6) - 1, 0)
-        return np.stack([self.upright(convert(self.frames[i].frame, "rgb24").to_ndarray()) for i in shown])
+    def _end(self, clip: Clip) -> float:
+        seconds = (self.first + len(self.values)) / self.rate
+        end = seconds if clip.end is None else clip.end
+        if end - clip.start > clip.limit:
+            raise UserError(
+                f"'{clip.id}' ({self.source}) is over the limit of {clip.limit:g} s. Cut it with a segments file."
+            )
+        if clip.start >= seconds or end > seconds + OVERSHOOT:
+            raise UserError(f"'{clip.id}' runs from {clip.start:g} to {end:g} s, past the end of {self.source}")
+        return min(end, seconds)
 
 
 def stretches(stream: str, clips: Iterable[Clip]) -> Iterator[list[Clip]]:
@@ -79,17 +100,10 @@ def stretches(stream: str, clips: Iterable[Clip]) -> Iterator[list[Clip]]:
         yield list(group)
 
 
-def decode_stretch(stream: str, clips: list[Clip]) -> Sound | Picture:
-    """Sound is decoded from its window's start, so that a clip's samples do not depend on the other clips."""
-    source, start = getattr(clips[0], stream), min(clip.start for clip in clips)
-    end = max(min(clip.end or math.inf, clip.start + clip.limit + OVERSHOOT) for clip in clips)
-    return Sound(source, start // WINDOW * WINDOW, end) if stream == "audio" else Picture(source, start, end)
-
-
 def read_media(stream: str, clips: Iterable[Clip]) -> Iterator[np.ndarray]:
     """Each clip's "audio" or "video", in order."""
-    for stretch in stretches(stream, clips):
-        yield from map(decode_stretch(stream, stretch).cut, stretch)
+    for neighbours in stretches(stream, clips):
+        yield from map(Stretch(stream, neighbours).cut, neighbours)
 
 
 def clip_seconds(clip: Clip) -> float:
@@ -97,33 +111,23 @@ def clip_seconds(clip: Clip) -> float:
     return (clip.end or duration(str(clip.audio or clip.video))) - clip.start
 
 
-def shows_mouth(source: str) -> bool:
-    """Whether a video has the size that the encoders take."""
-    frame = next(timed_frames(source, "video")).frame
-    return (frame.width, frame.height) == (FRAME_SIZE, FRAME_SIZE)
-
-
-def resample(samples: np.ndarray, rate: int) -> np.ndarray:
-    """Mono samples in [-1, 1], brought to 16 kHz."""
-    import av
-
-    if not 1000 <= rate <= 768_000:
-        raise UserError(f"the sample rate is {rate}. Expected one in Hz, such as 44100.")
-    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples[None], np.float32), format="flt", layout="mono")
-    frame.sample_rate = rate
-    return np.concatenate([np.zeros(0, np.float32), *_mono(frame, [])])
-
-
 def write_audio(path: Path, samples: np.ndarray) -> None:
     """Write samples in [-1, 1] as a 16-bit WAV file."""
     import av
 
     with av.open(str(path), "w") as container:
-        container.mux(_encode_sound(container.add_stream("pcm_s16le", SAMPLE_RATE, layout="mono"), samples))
+        stream = container.add_stream("pcm_s16le", SAMPLE_RATE, layout="mono")
+        for packet in _audio_packets(stream, [samples]):
+            container.mux(packet)
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray], samples: np.ndarray | None = None, crf: int = 23) -> None:
-    """Write (96, 96, 3) RGB bytes as an MP4 file at 25 fps, with any sound. A lower `crf` loses less."""
+def write_video(
+    path: Path, frames: Iterable[np.ndarray], samples: np.ndarray | Iterator[np.ndarray] | None = None, crf: int = 23
+) -> None:
+    """Write (96, 96, 3) RGB bytes as an MP4 file at 25 fps, with any audio, whole or in pieces.
+
+    A lower `crf` loses less.
+    """
     import av
 
     with av.open(str(path), "w", "mp4") as container:
@@ -131,38 +135,22 @@ def write_video(path: Path, frames: Iterable[np.ndarray], samples: np.ndarray | 
         options = {"preset": "veryfast", "threads": "1", "crf": str(crf), "x264-params": "cpu-independent=1"}
         stream = container.add_stream("libx264", FRAME_RATE, options, height=FRAME_SIZE, width=FRAME_SIZE)
         if samples is not None:
-            container.mux(_encode_sound(container.add_stream("aac", SAMPLE_RATE, layout="mono"), samples))
+            audio = container.add_stream("aac", SAMPLE_RATE, layout="mono")
+            for packet in _audio_packets(audio, [samples] if isinstance(samples, np.ndarray) else samples):
+                container.mux(packet)
         for pixels in frames:
             container.mux(stream.encode(convert(av.VideoFrame.from_ndarray(pixels, format="rgb24"), "yuv420p")))
         container.mux(stream.encode(None))
 
 
-def _encode_sound(stream: Any, samples: np.ndarray) -> list[Any]:
+def _audio_packets(stream: Any, pieces: Iterable[np.ndarray]) -> Iterator[Any]:
     import av
 
-    pcm = np.round(samples * 32767).clip(-32768, 32767).astype(np.int16)
-    frame = av.AudioFrame.from_ndarray(pcm[None], format="s16", layout="mono")
-    frame.sample_rate, frame.pts = SAMPLE_RATE, 0
-    return [*stream.encode(frame), *stream.encode(None)]
-
-
-def _mono(first: Any, rest: Iterable[Any]) -> Iterator[np.ndarray]:
-    import av
-
-    frames = itertools.chain([first], rest)
-    if first.format.name in PLAIN and (first.sample_rate, first.layout.nb_channels) == (SAMPLE_RATE, 1):
-        # The usual corpus file. Setting up a resampler would take longer than reading it.
-        kind, scale = PLAIN[first.format.name]
-        return (np.frombuffer(frame.planes[0], kind, frame.samples) / np.float32(scale) for frame in frames)
-    resampler = av.AudioResampler(format="flt", rate=SAMPLE_RATE)
-    parts = (part for frame in itertools.chain(frames, [None]) for part in resampler.resample(frame))
-    return (part.to_ndarray().reshape(part.samples, -1).mean(1) for part in parts)
-
-
-def _end(clip: Clip, seconds: float, source: str) -> float:
-    end = seconds if clip.end is None else clip.end
-    if end - clip.start > clip.limit:
-        raise UserError(f"'{clip.id}' ({source}) is over the limit of {clip.limit:g} s. Cut it with a segments file.")
-    if clip.start >= seconds or end > seconds + OVERSHOOT:
-        raise UserError(f"'{clip.id}' runs from {clip.start:g} to {end:g} s, past the end of {source}")
-    return min(end, seconds)
+    written = 0
+    for samples in filter(len, pieces):
+        pcm = np.round(samples * 32767).clip(-32768, 32767).astype(np.int16)
+        frame = av.AudioFrame.from_ndarray(pcm[None], format="s16", layout="mono")
+        frame.sample_rate, frame.pts = SAMPLE_RATE, written
+        written += len(samples)
+        yield from stream.encode(frame)
+    yield from stream.encode(None)

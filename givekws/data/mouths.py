@@ -1,25 +1,29 @@
 """Mouth video cut from face video, aligned and scaled as AV-HuBERT's training data was."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw
 
 from givekws.data.clip import Clip
-from givekws.data.containers import convert, duration, has_stream, pixel_aspect, timed_frames, upright
-from givekws.data.faces import Pose, cut_out, follow
-from givekws.data.media import FRAME_RATE, FRAME_SIZE, Sound, read_media, write_video
+from givekws.data.containers import duration, has_stream
+from givekws.data.face_models import Patch, Square
+from givekws.data.faces import EVERY_ALONE, PATIENCE, Track, follow_faces
+from givekws.data.media import read_media, read_pieces, write_video
+from givekws.data.mouth_video import LARGEST
+from givekws.data.speaker import Speakers, audio_levels
+from givekws.data.timeline import Stream
+from givekws.data.video import FRAME_RATE, FRAME_SIZE, as_picture, display_turn, pixel_aspect, shown_frames
 from givekws.errors import UserError
 from givekws.files import replacing
 from givekws.progress import progress
 
-MOUTH = slice(48, 68)
 POSE_FRAMES, MOUTH_FRAMES = 13, 7  # over which the head's size and tilt, and the mouth's place, are averaged
-BRIDGED = 15  # frames without a face
-MAX_SIDE = 8192
+LOOKAHEAD = 3 * FRAME_RATE  # frames that are seen before the speaker of one is settled
+GREY = np.full((FRAME_SIZE, FRAME_SIZE, 3), 128, np.uint8)
 Gaps = list[tuple[float, float]]  # seconds in which no face was seen, for too long to bridge
 
 
@@ -27,29 +31,55 @@ class NoFace(UserError):
     pass
 
 
-def crop_mouth(source: str, out: Path, with_sound: bool, shown: bool = False) -> Gaps:
-    """Write the mouth video. It is grey in the gaps, so that it keeps the recording's clock."""
-    seen: list[tuple[complex, complex] | None] = []  # the head's size and tilt, and the mouth's middle
-    with progress("finding the face", round(duration(source) * FRAME_RATE), "frame", shown) as bar:
-        for face in follow(_pictures(source, "gray")):
-            seen.append(None if face is None else (Pose.of(face).a, face[MOUTH].mean()))
-            bar.update()
-    known = np.flatnonzero([face is not None for face in seen])
-    if not known.size:
-        raise NoFace(f"no face was found in {source}. A video of the mouth alone must be {FRAME_SIZE}x{FRAME_SIZE}.")
-    faces, frames = [face for face in seen if face is not None], np.arange(len(seen))
-    steps = _smoothed(np.interp(frames, known, [step for step, _ in faces]), POSE_FRAMES)
-    centres = _smoothed(np.interp(frames, known, [centre for _, centre in faces]), MOUTH_FRAMES)
-    gaps = [(a + 1, b) for a, b in itertools.pairwise([-1, *known.tolist(), len(seen)]) if b - a - 1 > BRIDGED]
-    blank, grey = {frame for gap in gaps for frame in range(*gap)}, np.full((FRAME_SIZE, FRAME_SIZE, 3), 128, np.uint8)
-    mouths = (
-        grey if frame in blank else cut_out(picture, centres[frame], steps[frame], FRAME_SIZE)
-        for frame, picture in enumerate(_pictures(source, "rgb24"))
-    )
-    samples = Sound(source).samples if with_sound and has_stream(source, "audio") else None
+def crop_mouth(source: str, out: Path, with_sound: bool, shown: bool = False, audio_track: int | None = None) -> Gaps:
+    """Write the speaker's mouth video. It is grey in the gaps, so that it keeps the recording's clock."""
+    audio = Stream(source, "audio", audio_track) if audio_track or has_stream(source, "audio") else None
+    found: list[bool] = []
+
+    def frames() -> Iterator[np.ndarray]:
+        with progress("cropping the mouth", round(duration(source) * FRAME_RATE), "frame", shown) as bar:
+            for mouth in speakers_mouth(_pictures(source), read_pieces(audio) if audio else []):
+                found.append(mouth is not None)
+                bar.update()
+                yield GREY if mouth is None else mouth
+
     with replacing(out) as temporary:
-        write_video(temporary, mouths, samples, crf=12)
-    return [(first / FRAME_RATE, last / FRAME_RATE) for first, last in gaps]
+        write_video(temporary, frames(), read_pieces(audio) if audio and with_sound else None, crf=12)
+        if not any(found):
+            raise NoFace(f"no face was found in {source}. A video of the mouth alone is at most {LARGEST}x{LARGEST}.")
+    edges = np.flatnonzero(np.diff([True, *found, True])).reshape(-1, 2).tolist()
+    return [(first / FRAME_RATE, last / FRAME_RATE) for first, last in edges if last - first > PATIENCE]
+
+
+def speakers_mouth(pictures: Iterable[Image.Image], audio: Iterable[np.ndarray]) -> Iterator[np.ndarray | None]:
+    """For each picture: the (96, 96, 3) mouth of whoever speaks, or None if it shows no face."""
+    speakers, waiting = Speakers(audio_levels(audio)), deque[tuple[int, dict[Track, Patch]]]()
+
+    def settle(latest: int) -> np.ndarray | None:
+        frame, patches = waiting.popleft()
+        track = speakers.at(frame)
+        if track not in patches or (frame >= track.last + EVERY_ALONE and latest - track.last > PATIENCE):
+            return None
+        return patches[track].cut(_steady_mouth(track, frame), FRAME_SIZE, Image.Resampling.BICUBIC)
+
+    for latest, patches in enumerate(follow_faces(pictures)):
+        speakers.add(latest, patches)
+        waiting.append((latest, patches))
+        if len(waiting) > LOOKAHEAD:
+            yield settle(latest)
+    while waiting:
+        yield settle(latest)
+
+
+def _steady_mouth(track: Track, frame: int) -> Square:
+    """Between two looks, the face is taken to move evenly."""
+    looks = [number for number, _ in track.looks]
+
+    def mean(values: list[complex], frames: int) -> complex:
+        return complex(np.interp(np.arange(frames) + frame - frames // 2, looks, values).mean())
+
+    scale = mean([face.scale for _, face in track.looks], POSE_FRAMES)
+    return Square(mean([face.mouth for _, face in track.looks], MOUTH_FRAMES), scale * FRAME_SIZE)
 
 
 def write_contact_sheet(path: Path, clips: Sequence[Clip], rows: int = 24, columns: int = 10) -> None:
@@ -68,23 +98,7 @@ def write_contact_sheet(path: Path, clips: Sequence[Clip], rows: int = 24, colum
         sheet.save(temporary, "PNG")
 
 
-def _pictures(source: str, pixels: str) -> Iterator[Image.Image]:
-    """What is on screen at the middle of each 25th of a second, upright and with square pixels."""
-    frames, aspect, number = timed_frames(source, "video"), pixel_aspect(source), 0
-    shown = next(frames)
-    if max(shown.frame.width, shown.frame.height) > MAX_SIDE:
-        raise UserError(f"{source} is {shown.frame.width}x{shown.frame.height}, and the limit is {MAX_SIDE} a side")
-    turn = upright(shown.frame)
-    for following in itertools.chain(frames, [None]):
-        until, picture = following.start - 1e-6 if following else shown.end + 1e-6, None
-        while (number + 0.5) / FRAME_RATE <= until or (not following and not number):
-            picture = picture or Image.fromarray(
-                turn(convert(shown.frame, pixels, round(shown.frame.width * aspect)).to_ndarray())
-            )
-            number += 1
-            yield picture
-        shown = following or shown
-
-
-def _smoothed(values: np.ndarray, frames: int) -> np.ndarray:
-    return sliding_window_view(np.pad(values, frames // 2, "edge"), frames).mean(1)
+def _pictures(source: str) -> Iterator[Image.Image]:
+    frames, aspect = shown_frames(Stream(source, "video")), pixel_aspect(source)
+    turn = display_turn(first := next(frames))
+    return (as_picture(frame, turn, aspect) for frame in itertools.chain([first], frames))

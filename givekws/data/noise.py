@@ -8,8 +8,10 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import SOUND_SUFFIXES, Clip
-from givekws.data.media import SAMPLE_RATE, Sound, read_media, write_audio
+from givekws.data.media import read_media, read_stream, write_audio
+from givekws.data.timeline import Stream
 from givekws.errors import UserError, unknown
 from givekws.files import digest, file_digest, stamp, visible_files
 
@@ -101,7 +103,7 @@ def write_babble(path: Path, clips: Sequence[Clip], seed: int, talkers: int = 6,
 
 @functools.lru_cache(maxsize=256)
 def _read_noise(file: Path, version: str) -> np.ndarray:
-    if not (samples := Sound(str(file)).samples).size:
+    if not (samples := read_stream(Stream(str(file), "audio", whole=True))).size:
         raise UserError(f"{file} holds no sound")
     return samples
 

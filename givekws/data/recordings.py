@@ -15,15 +15,20 @@ from typing import Any
 
 import numpy as np
 
+from givekws.data.audio import SAMPLE_RATE, mono, resample
 from givekws.data.clip import MEDIA, Clip, file_source, source_stamp
 from givekws.data.containers import duration, has_stream
-from givekws.data.media import FRAME_RATE, FRAME_SIZE, SAMPLE_RATE, Picture, Sound, resample, shows_mouth
+from givekws.data.media import NOTHING, RATES, read_pieces
+from givekws.data.mouth_video import LARGEST, fit_mouth, shows_mouth
 from givekws.data.mouths import NoFace, crop_mouth
+from givekws.data.timeline import Stream
+from givekws.data.video import FRAME_RATE, FRAME_SIZE
 from givekws.errors import UserError
 
 log = logging.getLogger(__name__)
 SAMPLES = SAMPLE_RATE // FRAME_RATE  # in a frame
 SILENT, STILL, ALIVE = 1e-4, 0.02, 0.2  # a frame's peak, its mean change of pixels, and a span's share above those
+SMALLEST = 32  # pixels a side, of a mouth in an array. Fewer are rather channels
 Source = str | np.ndarray
 
 
@@ -72,15 +77,16 @@ class Recording:
     start: float = 0.0
     end: float = math.inf
     noisy: bool = False
+    audio_track: int | None = None  # counted from 1. None: the file's default
 
     @classmethod
-    def of_file(cls, path: str | os.PathLike, wanted: Collection[str]) -> "Recording":
+    def of_file(cls, path: str | os.PathLike, wanted: Collection[str], audio_track: int | None = None) -> "Recording":
         """With those of the wanted streams that the file has."""
         source = file_source(path)
         sources: dict[str, Source] = {s: source for s in MEDIA if s in wanted and has_stream(source, s)}
         if not sources:
             raise UserError(f"{path} has no {' or '.join(s for s in MEDIA if s in wanted)} stream")
-        return cls(sources, str(path))
+        return cls(sources, str(path), audio_track=audio_track)
 
     @classmethod
     def of_clip(cls, clip: Clip, wanted: Collection[str]) -> "Recording":
@@ -101,8 +107,7 @@ class Recording:
     @property
     def seconds(self) -> float:
         """As the files declare it, which may be roughly, or 0 if they do not."""
-        rates = {"audio": SAMPLE_RATE, "video": FRAME_RATE}
-        ends = (duration(x) if isinstance(x, str) else len(x) / rates[s] for s, x in self.sources.items())
+        ends = (duration(x) if isinstance(x, str) else len(x) / RATES[s] for s, x in self.sources.items())
         return max(0.0, (max(ends) if math.isinf(self.end) else self.end) - self.start)
 
     def cropped(self) -> "Recording":
@@ -110,7 +115,7 @@ class Recording:
         video = self.sources.get("video")
         if not isinstance(video, str) or shows_mouth(video):
             return self
-        crop = _crop(video, source_stamp(video))
+        crop = _crop(video, source_stamp(video), self.audio_track)
         if not crop.fault:
             return replace(self, sources=self.sources | {"video": str(crop.file)})
         if "audio" not in self.sources:
@@ -118,45 +123,59 @@ class Recording:
         log.warning(f"no face was found in {self.name}, so its sound is used alone")
         return replace(self, sources={"audio": self.sources["audio"]})
 
-    def read(self, first: int, frames: int) -> Block:
-        """A stream is shorter, or absent, where it has ended."""
-        start, media = self.start + first / FRAME_RATE, {}
-        end = min(start + frames / FRAME_RATE, self.end)
-        for stream, source in self.sources.items():
-            if isinstance(source, np.ndarray):
-                media[stream] = Block(0, {stream: source}).cut(stream, first, first + frames)
-            elif stream == "audio":
-                media[stream] = Sound(source, start, end).samples[: max(0, round((end - start) * SAMPLE_RATE))]
-            elif (until := min(end, (picture := Picture(source, start, end)).frames[-1].end)) > start + 1e-3:
-                media[stream] = picture.cut(Clip(self.name, "", "", start=start, end=until, limit=math.inf))
-        return Block(first, {stream: values for stream, values in media.items() if len(values)}, self.noisy)
+    def head(self, frames: int) -> Block:
+        """The first so many frames, or all that there are."""
+        return next(self.blocks(frames, 0))
 
     def blocks(self, step: int, overlap: int) -> Iterator[Block]:
-        """Each starts `step` frames after the one before, and reaches `overlap` frames into the next."""
-        going = self
+        """Each starts `step` frames after the one before, and reaches `overlap` frames into the next.
+
+        A stream is shorter, or absent, where it has ended. Each is decoded once, from start to end.
+        """
+        windows = {stream: self._windows(stream, step, overlap) for stream in self.sources}
         for first in count(0, step):
-            yield (block := going.read(first, step + overlap))
-            going = replace(going, sources={s: going.sources[s] for s, x in block.alive.items() if len(x) > step})
-            if not going.sources:
+            media = {stream: values for stream, own in windows.items() if (values := next(own, None)) is not None}
+            if first and not media:
                 return
+            yield Block(first, media, self.noisy)
+
+    def _windows(self, stream: str, step: int, overlap: int) -> Iterator[np.ndarray]:
+        source, unit = self.sources[stream], RATES[stream] // FRAME_RATE
+        if isinstance(source, np.ndarray):
+            yield from (source[first : first + (step + overlap) * unit] for first in range(0, len(source), step * unit))
+            return
+        pieces = read_pieces(
+            Stream(source, stream, self.audio_track if stream == "audio" else None), self.start, self.end
+        )
+        held = NOTHING[stream]
+        while True:
+            parts, length = [held], len(held)
+            while length < (step + overlap) * unit and (piece := next(pieces, None)) is not None:
+                parts.append(piece)
+                length += len(piece)
+            if not length:
+                return
+            held = np.concatenate(parts)
+            yield held[: (step + overlap) * unit]
+            held = held[step * unit :]
 
 
 class _Crop:
     """A face video's mouth, in a temporary file that lasts as long as this does."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, audio_track: int | None) -> None:
         self.file, self.fault = Path(tempfile.mkdtemp(), "mouth.mp4"), None
         weakref.finalize(self, shutil.rmtree, self.file.parent, ignore_errors=True)
         try:
-            crop_mouth(source, self.file, with_sound=False, shown=True)
+            crop_mouth(source, self.file, with_sound=False, shown=True, audio_track=audio_track)
         except NoFace as error:
             self.fault = error
 
 
 @functools.lru_cache(maxsize=16)
-def _crop(source: str, version: str) -> _Crop:
+def _crop(source: str, version: str, audio_track: int | None) -> _Crop:
     """Kept, for a recording's other segments and later queries."""
-    return _Crop(source)
+    return _Crop(source, audio_track)
 
 
 def _as_samples(array: np.ndarray, rate: int) -> np.ndarray:
@@ -167,15 +186,17 @@ def _as_samples(array: np.ndarray, rate: int) -> np.ndarray:
     samples = array / np.float32(32768) if array.dtype == np.int16 else array.astype(np.float32, copy=False)
     if not np.abs(samples).max() < 100:  # added noise may pass full scale
         raise UserError("audio: the samples are not finite, or far outside [-1, 1]. Divide 16-bit values by 32768.")
-    samples = samples.mean(int(np.argmin(samples.shape))) if samples.ndim == 2 else samples
+    if samples.ndim == 2:
+        samples = mono(samples if samples.shape[0] <= samples.shape[1] else samples.T)
     return samples if rate == SAMPLE_RATE else resample(samples, rate)
 
 
 def _as_pictures(array: np.ndarray) -> np.ndarray:
     pictures = array[..., None].repeat(3, -1) if array.ndim == 3 else array
-    if pictures.shape[1:] != (FRAME_SIZE, FRAME_SIZE, 3) or array.dtype != np.uint8 or not array.size:
+    is_video = pictures.ndim == 4 and pictures.shape[3] == 3 and array.dtype == np.uint8 and array.size
+    if not is_video or not SMALLEST <= min(pictures.shape[1:3]) <= max(pictures.shape[1:3]) <= LARGEST:
         raise UserError(
             "video: expected a file, or the mouth at 25 fps as uint8 (frames, 96, 96, 3) in RGB or (frames, 96, 96) "
-            f"in grey, not {array.dtype} {array.shape}"
+            f"in grey, with sides of {SMALLEST} to {LARGEST}, not {array.dtype} {array.shape}"
         )
-    return pictures
+    return pictures if pictures.shape[1:3] == (FRAME_SIZE, FRAME_SIZE) else np.stack([*map(fit_mouth, pictures)])

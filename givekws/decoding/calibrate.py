@@ -9,9 +9,10 @@ import numpy as np
 from givekws.data.changes import Change
 from givekws.data.clip import MAX_SECONDS, MEDIA, Clip
 from givekws.data.datadir import DataDir
-from givekws.data.media import FRAME_RATE, read_media
+from givekws.data.media import read_media
 from givekws.data.recordings import SAMPLES, Block
 from givekws.data.trials import Trials
+from givekws.data.video import FRAME_RATE
 from givekws.data.words import plain_words
 from givekws.decoding.judge import Guess, Judge, SpanJudge
 from givekws.decoding.keyword import Keyword

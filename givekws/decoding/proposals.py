@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from givekws.data.clip import MAX_SECONDS
-from givekws.data.media import FRAME_RATE
+from givekws.data.video import FRAME_RATE
 from givekws.decoding.judge import Guess, Judge, SpanJudge
 from givekws.decoding.keyword import Example, Keyword
 from givekws.model.streams import Streams

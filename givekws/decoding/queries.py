@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from givekws.data.clip import MAX_SECONDS
-from givekws.data.media import FRAME_RATE
 from givekws.data.recordings import Recording
+from givekws.data.video import FRAME_RATE
 from givekws.decoding.judge import Judge
 from givekws.decoding.keyword import Keyword
 from givekws.decoding.search import Search
@@ -23,7 +23,7 @@ def longest_whole(judge: Judge, keyword: Keyword) -> float:
 
 def query_logits(judge: Judge, keywords: Sequence[Keyword], query: Recording, runtime: Runtime) -> np.ndarray:
     limits, logits = np.array([longest_whole(judge, keyword) for keyword in keywords]), np.full(len(keywords), NOTHING)
-    block = query.read(0, math.ceil(limits.max() * FRAME_RATE) + 1)
+    block = query.head(math.ceil(limits.max() * FRAME_RATE) + 1)
     whole, searched = np.flatnonzero(limits >= block.seconds).tolist(), np.flatnonzero(limits < block.seconds).tolist()
     if whole and block.streams(0, block.frames):
         features = {s: judge.encode(s, [media], runtime, block.noisy)[0] for s, media in block.media.items()}

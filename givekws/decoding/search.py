@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from givekws.data.hits import Hit
-from givekws.data.media import FRAME_RATE
 from givekws.data.recordings import Recording
+from givekws.data.video import FRAME_RATE
 from givekws.decoding.judge import Guess, Judge, SpanJudge
 from givekws.decoding.keyword import Keyword
 from givekws.decoding.proposals import SHORTEST, Proposer, span_lengths

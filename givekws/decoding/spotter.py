@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import MAX_SECONDS, MEDIA
 from givekws.data.hits import Hit
-from givekws.data.media import FRAME_RATE, SAMPLE_RATE
 from givekws.data.recordings import Recording
+from givekws.data.video import FRAME_RATE
 from givekws.decoding.judge import Judge
 from givekws.decoding.keyword import Keyword
 from givekws.decoding.queries import query_logits
@@ -205,7 +206,7 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _read_example(recording: Recording) -> dict[str, np.ndarray]:
-    block = recording.cropped().read(0, round(MAX_SECONDS * FRAME_RATE) + 1)
+    block = recording.cropped().head(round(MAX_SECONDS * FRAME_RATE) + 1)
     if block.seconds > MAX_SECONDS or not block.streams(0, block.frames):
         fault = (
             f"is over the limit of {MAX_SECONDS:g} s" if block.seconds > MAX_SECONDS else "is silent, or stands still"

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from givekws.data.media import FRAME_RATE, FRAME_SIZE
+from givekws.data.video import FRAME_RATE, FRAME_SIZE
 from givekws.encoders.base import Encoder, visual_encoders
 from givekws.encoders.resnet import Stem, Trunk, feature_maps, grey, weights_source
 from givekws.errors import UserError

@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from givekws.data.media import FRAME_RATE
+from givekws.data.video import FRAME_RATE
 from givekws.encoders.base import Encoder, visual_encoders
 from givekws.encoders.resnet import Stem, Trunk, feature_maps, grey, relu, weights_source
 from givekws.frames import Frames

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from givekws.data.media import SAMPLE_RATE
+from givekws.data.audio import SAMPLE_RATE
 from givekws.encoders.base import Encoder, audio_encoders
 from givekws.errors import UserError
 from givekws.files import parse_yaml, read_text

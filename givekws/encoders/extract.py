@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.changes import CLEAN, Change
 from givekws.data.clip import Clip
 from givekws.data.decoders import changed_media
-from givekws.data.media import FRAME_RATE, SAMPLE_RATE
+from givekws.data.video import FRAME_RATE
 from givekws.encoders.base import Encoder, TextEncoder
 from givekws.errors import UserError, refuse
 from givekws.frames import Frames, length_batches

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from givekws.data.media import FRAME_SIZE
+from givekws.data.video import FRAME_SIZE
 from givekws.encoders.base import ENCODERS, Encoder, TextEncoder
 from givekws.encoders.extract import as_input, encode
 from givekws.encoders.folds import FoldEncoder

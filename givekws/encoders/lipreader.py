@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from givekws.data.alignments import frame_phones
-from givekws.data.media import FRAME_RATE, FRAME_SIZE, read_media
+from givekws.data.media import read_media
+from givekws.data.video import FRAME_RATE, FRAME_SIZE
 from givekws.encoders.base import Encoder, TrainingSet, visual_encoders
 from givekws.errors import UserError
 from givekws.frames import Frames

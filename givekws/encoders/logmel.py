@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from givekws.data.media import SAMPLE_RATE
+from givekws.data.audio import SAMPLE_RATE
 from givekws.runtime import full_precision
 
 WINDOW, HOP = 400, 160

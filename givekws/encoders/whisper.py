@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from givekws.data.media import SAMPLE_RATE
+from givekws.data.audio import SAMPLE_RATE
 from givekws.encoders.base import Encoder, audio_encoders
 from givekws.encoders.logmel import FULL_FRAMES, HOP, log_mel, mel_filters
 from givekws.errors import UserError

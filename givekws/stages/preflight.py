@@ -9,9 +9,10 @@ import numpy as np
 
 from givekws.aligners import aligners
 from givekws.config import ENCODER_KEYS
-from givekws.data.clip import Clip, is_command
+from givekws.data.audio import SAMPLE_RATE
+from givekws.data.clip import Clip, ark_entry, is_command
 from givekws.data.datadir import DataDir
-from givekws.data.media import SAMPLE_RATE, read_media
+from givekws.data.media import read_media
 from givekws.encoders import ENCODERS
 from givekws.encoders.folder import describe_encoder, require_weights
 from givekws.errors import UserError, unknown
@@ -122,7 +123,9 @@ def _kinds(data: DataDir) -> dict[str, int]:
     """A number for each clip, which about those share that will be merged. It is judged without reading them."""
 
     def size(source: str | None) -> object:
-        return source if source is None or is_command(source) else os.path.getsize(source)  # noqa: PTH202
+        if source is None or is_command(source) or ark_entry(source):
+            return source
+        return os.path.getsize(source)  # noqa: PTH202
 
     return {c.id: hash((c.text, c.start, c.end, size(c.audio), size(c.video))) for c in data.clips.values()}
 

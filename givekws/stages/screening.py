@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from givekws.data import faces, mouths
+from givekws.data import face_models, mouths
 from givekws.data.clip import Clip
 from givekws.data.content import merge_equal_clips, read_content, with_textgrids
 from givekws.data.datadir import DataDir
@@ -85,7 +85,7 @@ def crop_videos(
     clips: list[Clip], hashes: Mapping[str, str], folder: Path, jobs: Jobs
 ) -> tuple[dict[str, Clip], dict[str, str]]:
     """These clips pointed at their mouth videos, and why the others have none. Copies of a video share one."""
-    faces.landmark_model()  # here, since a cluster's nodes may have no network
+    face_models.model_folder()  # here, since a cluster's nodes may have no network
     code = stage_code("givekws.stages.screening:_crop_one")
     names = {source: digest(hashes[source], code) for clip in clips if (source := clip.video)}
     files = {source: folder.absolute() / name[:2] / f"{name}.mp4" for source, name in names.items()}

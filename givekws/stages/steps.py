@@ -15,7 +15,8 @@ from givekws.data.clip import MAX_SECONDS, MAX_SENTENCE_SECONDS, Clip
 from givekws.data.datadir import DataDir, is_data_dir
 from givekws.data.hashes import hash_sources
 from givekws.data.keywords import read_keywords
-from givekws.data.media import clip_seconds, shows_mouth
+from givekws.data.media import clip_seconds
+from givekws.data.mouth_video import shows_mouth
 from givekws.data.trials import Trials, write_scores
 from givekws.data.words import plain_words
 from givekws.decoding.calibrate import calibrate

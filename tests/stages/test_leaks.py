@@ -9,8 +9,9 @@ from helpers import dumps, kinds, lay_out_pairs, write
 from givekws.data.arks import read_matrices
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
-from givekws.data.media import Sound, write_audio
+from givekws.data.media import read_stream, write_audio
 from givekws.data.noise import NoiseBank
+from givekws.data.timeline import Stream
 from givekws.data.trials import Trials
 from givekws.encoders.folds import split_into_folds
 from givekws.stages import extraction, features
@@ -139,5 +140,5 @@ def test_evaluation_hears_other_noise_unless_a_protocol_or_the_user_says_so(
     assert stages(1, 3, *options, "--set", "visual_encoder=none").status == 0
     assert (banks["train"].identity != banks["dev"].identity) == apart
     if layout == "custom" and not given:
-        first, second = (Sound(str(file)).samples for file in work.glob("dump/babble-*/babble.wav"))
+        first, second = (read_stream(Stream(str(file), "audio")) for file in work.glob("dump/babble-*/babble.wav"))
         assert abs(np.corrcoef(first, second)[0, 1]) < 0.05

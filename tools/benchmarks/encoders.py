@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.material import media, media_files
 from benchmarks.timing import GIVEKWS, against, timed
-from givekws.data.media import SAMPLE_RATE
+from givekws.data.audio import SAMPLE_RATE
 from givekws.encoders import visual_encoders
 from givekws.frames import Frames
 from givekws.jobs.launch import cores

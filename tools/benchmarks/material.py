@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from givekws.data.arks import write_ark
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.features import FeatureTable, write_dump
-from givekws.data.media import FRAME_RATE, FRAME_SIZE, SAMPLE_RATE, write_audio, write_video
+from givekws.data.media import write_audio, write_video
 from givekws.data.trials import Trials
+from givekws.data.video import FRAME_RATE, FRAME_SIZE
 
 FRAMES, PHONES = (8, 21), (5, 11)  # half-open ranges of video frames and of phones in a clip
 RATES = {"text": 0.0, "audio": 50.0, "video": 25.0}

@@ -11,8 +11,9 @@ from tqdm import tqdm
 from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.corpora.miniature.speech import speak
 from givekws.data.alignments import write_textgrid
+from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import Clip
-from givekws.data.media import SAMPLE_RATE, write_audio, write_video
+from givekws.data.media import write_audio, write_video
 from givekws.data.noise import write_babble
 from givekws.files import link_or_copy, write_lines
 

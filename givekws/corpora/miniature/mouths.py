@@ -3,7 +3,7 @@
 import numpy as np
 
 from givekws.data.alignments import Interval
-from givekws.data.media import FRAME_RATE, FRAME_SIZE
+from givekws.data.video import FRAME_RATE, FRAME_SIZE
 
 TREMOR = 0.15  # blurs the shapes, so that the sound is still worth hearing
 REST = (0.1, 0.5, 0.0, 0.0)
