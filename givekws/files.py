@@ -1,6 +1,7 @@
 """Files that are whole or absent, and the hashes that tell when one has changed."""
 
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import yaml
 
@@ -62,8 +63,17 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
 
 
 def read_lines(path: Path) -> Iterator[str]:
+    yield from _lines(path, path.open("rb"))
+
+
+def decode_lines(path: Path, content: bytes) -> list[str]:
+    """The lines of a file that has been read already."""
+    return list(_lines(path, io.BytesIO(content)))
+
+
+def _lines(path: Path, content: BinaryIO) -> Iterator[str]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with io.TextIOWrapper(content, encoding="utf-8-sig") as file:
             yield from file
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

@@ -19,6 +19,7 @@ from givekws import Frames
 from givekws.cli.recipes import STAGES
 from givekws.config import Config, parse_config
 from givekws.data.features import FeatureTable
+from givekws.data.words import Phrase
 from givekws.encoders import TextEncoder
 from givekws.model.network import Network
 from givekws.model.streams import Streams
@@ -43,6 +44,18 @@ def write(folder, **files):
     for name, text in files.items():
         (folder / name.replace("_scp", ".scp").replace("_ctm", ".ctm")).write_bytes(text.encode())
     return folder
+
+
+def lay_out(folder, files):
+    """Write text files at paths within the folder."""
+    for name, text in files.items():
+        write((folder / name).parent, **{(folder / name).name: text})
+    return folder
+
+
+def spelt(text):
+    """A text's `Phrase`, if its letters were its units."""
+    return Phrase(tuple((word,) for word in text.split()))
 
 
 def program(path, script):
@@ -142,13 +155,17 @@ def serving(handler):
             server.shutdown()
 
 
-def encode(path, pictures=(), times=None, samples=None, rate=16000, sound_start=0.0, turn=None, **codecs):
-    """Write RGB `pictures` at `times` (by default 25 a second) and (channels, count) `samples`, with FFmpeg alone."""
-    with av.open(str(path), "w") as container:
+def encode(path, pictures=(), times=None, samples=None, rate=16000, sound_start=0.0, turn=None, lost=(0, 0), **codecs):
+    """Write RGB `pictures` at `times` (by default 25 a second) and (channels, count) `samples`, with FFmpeg alone.
+
+    The audio packets between the two times in `lost` are left out.
+    """
+    with av.open(str(path), "w", options=codecs.get("container")) as container:
         packets = []
         if len(pictures):
             times = np.arange(len(pictures)) / 25 if times is None else np.array(times)
             fps = round((len(times) - 1) / (times[-1] - times[0])) if len(times) > 1 else 25
+            fps = codecs.get("fps", fps)
             codec = codecs.get("video", "libx264")
             options = {"crf": "10", "preset": "ultrafast"} if codec == "libx264" else {"b": "3M"}
             video = container.add_stream(codec, fps, options, height=pictures[0].shape[0], width=pictures[0].shape[1])
@@ -160,9 +177,11 @@ def encode(path, pictures=(), times=None, samples=None, rate=16000, sound_start=
             audio = container.add_stream(codecs.get("audio", "aac"), rate, layout=layout)
             sound = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.float32), "fltp", layout)
             sound.sample_rate, sound.pts, sound.time_base = rate, round(sound_start * rate), Fraction(1, rate)
-            for part in av.AudioResampler(frame_size=1024).resample(sound):
+            cutter = av.AudioResampler(frame_size=1024)
+            for part in cutter.resample(sound) + cutter.resample(None):
                 packets += audio.encode(part)
             packets += audio.encode(None)
+            packets = [packet for packet in packets if not lost[0] < (packet.pts or 0) * packet.time_base < lost[1]]
         for pixels, time in zip(pictures, () if times is None else times, strict=True):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
             frame.pts, frame.time_base = round(time / tick), tick

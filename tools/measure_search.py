@@ -13,17 +13,19 @@ from givekws import Spotter
 from givekws.data.changes import CLEAN, Change
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
-from givekws.data.hits import read_occurrences
+from givekws.data.detections import Detection
 from givekws.data.media import read_media, write_video
 from givekws.data.noise import NoiseBank
 from givekws.data.recordings import SAMPLES, Recording
+from givekws.data.references import find_occurrences, read_tokens
 from givekws.data.tables import read_rows
 from givekws.data.video import FRAME_RATE
 from givekws.decoding.judge import SpanJudge
 from givekws.decoding.proposals import span_lengths
 from givekws.files import write_lines
 from givekws.process import tune_process
-from givekws.scoring.search import MAX_DISTANCE, correct, evaluate_search
+from givekws.scoring.matching import MAX_DISTANCE, correct
+from givekws.scoring.search import evaluate_search
 
 
 def any_span_finds(spotter, keyword, recording, occurrence):
@@ -93,20 +95,24 @@ def main():
     def counts(text, start):
         return not 0 <= start - starts.get(examples[text].recording, math.inf) < 3
 
-    truth = read_occurrences(video.with_suffix(".ctm"), {text: text for text in chosen})
-    truth = {text: {video.stem: [x for x in truth[text][video.stem] if counts(text, x.start)]} for text in chosen}
+    truth = find_occurrences(read_tokens(video.with_suffix(".ctm")), {text: text for text in chosen})
+    truth = {text: [x for x in truth[text] if counts(text, x.start)] for text in chosen}
     recording = Recording.of_file(video, streams)
     started = time.monotonic()
     found = spotter.search_recordings(keywords, [recording], None, None)
     print(f"{recording.seconds:.0f} s, at {recording.seconds / (time.monotonic() - started):.1f} times real time")
-    hits = [hit._replace(file=video.stem) for hit in found if counts(hit.keyword, hit.start)]
+    hits = [
+        Detection(h.keyword, video.stem, None, h.start, h.end, h.confidence)
+        for h in found
+        if counts(h.keyword, h.start)
+    ]
     for name, own in (texts | {"all": chosen}).items():
         results = evaluate_search([h for h in hits if h.keyword in own], {t: truth[t] for t in own}, recording.seconds)
         print(f"{name}:", *(f"{key} {round(value, 2)}" for key, value in results.items()), flush=True)
     if args.every_span:
-        accepted = [hit for hit in hits if hit.accepted]
-        places = [(keyword, x) for keyword in keywords for x in truth[keyword.name][video.stem]]
-        missed = [(k, x) for k, x in places if not correct(accepted, {k.name: {video.stem: [x]}}).any()]
+        accepted = [hit for hit in hits if hit.confidence >= 0.5]
+        places = [(keyword, x) for keyword in keywords for x in truth[keyword.name]]
+        missed = [(k, x) for k, x in places if not correct(accepted, {k.name: [x]}, "nist").any()]
         lost = sum(any_span_finds(spotter, keyword, recording, occurrence) for keyword, occurrence in missed)
         print(f"the search finds {len(places) - len(missed)} occurrences, and trying every span {lost} more")
 

@@ -32,6 +32,7 @@ class Aligned:
 
 class Aligner:
     sharded = True  # False: `align` gets all the clips at once, to learn from them, and may run `jobs` processes
+    takes_unknown = False  # True: `words` may hold `<unk>`, which `lexicon` lacks, for any speech. It gets no times
     jobs = 1
     workspace: Path  # an empty folder for `align`, removed when it has ended well
 

@@ -22,6 +22,7 @@ from givekws.data.alignments import Interval, plain_phone, read_textgrid
 from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import Clip
 from givekws.data.media import read_media, write_audio
+from givekws.data.words import UNKNOWN
 from givekws.errors import UserError
 from givekws.files import link_or_copy, parse_yaml, write_lines, write_yaml
 
@@ -39,7 +40,7 @@ class Mfa(Aligner):
     Without it, one is trained on at most `training_clips` clips. A clip that `beam` loses gets one ten times as wide.
     """
 
-    sharded = False
+    sharded, takes_unknown = False, True
 
     def __init__(
         self,
@@ -68,7 +69,9 @@ class Mfa(Aligner):
         if known and (lacking := {phone for spoken in phones.values() for phone in spoken} - known):
             raise UserError(f"the MFA model {self.model} lacks the text encoder's phones {' '.join(sorted(lacking))}")
         write_lines(self.workspace / "lexicon.txt", (f"{names[word]}\t{' '.join(phones[word])}" for word in lexicon))
-        files, seconds = self._write_clips(clips, {c.id: " ".join(names[w] for w in words[c.id]) for c in clips})
+        texts = {clip.id: " ".join(names.get(word, UNKNOWN) for word in words[clip.id]) for clip in clips}
+        words = {name: [word for word in spoken if word != UNKNOWN] for name, spoken in words.items()}
+        files, seconds = self._write_clips(clips, texts)
         model = pretrained or self._train(list(files.values()))
 
         aligned = Aligned(failed=dict.fromkeys(files, "MFA found no path through its words"))

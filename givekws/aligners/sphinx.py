@@ -10,14 +10,18 @@ from givekws.aligners.base import Aligned, Aligner, aligners
 from givekws.data.alignments import plain_phone
 from givekws.data.clip import Clip
 from givekws.data.media import read_media
+from givekws.data.words import UNKNOWN
 from givekws.errors import UserError
 
 FRAME = 0.01  # seconds
+ANY_SPEECH, SPOKEN_NOISES = "unknown", 2  # a word for `<unk>`, and how often it has the model's phone for that
 
 
 @aligners.register("sphinx")
 class Sphinx(Aligner):
     """The beams are far wider than PocketSphinx's own, which lose many keywords that are cut out of sentences."""
+
+    takes_unknown = True
 
     def __init__(self, beam: PositiveFloat = 1e-100, word_beam: PositiveFloat = 1e-80) -> None:
         self.beams = {"beam": beam, "pbeam": beam, "wbeam": word_beam}
@@ -35,10 +39,11 @@ class Sphinx(Aligner):
                 raise UserError(
                     f"sphinx knows only English ARPAbet phones, but '{word}' is '{phones}'. Set aligner to mfa."
                 ) from None
+        decoder.add_word(ANY_SPEECH, " ".join(["+SPN+"] * SPOKEN_NOISES), update=False)
         aligned = Aligned()
         for clip, samples in zip(clips, read_media("audio", clips), strict=True):
-            spoken = words[clip.id]
-            found = _search(decoder, samples, [names[word] for word in spoken])
+            spoken = [word for word in words[clip.id] if word != UNKNOWN]
+            found = _search(decoder, samples, [names.get(word, ANY_SPEECH) for word in words[clip.id]])
             if len(found) == len(spoken):
                 aligned.add(clip.id, spoken, lexicon, [span for word in found for span in word])
             else:
@@ -61,7 +66,7 @@ def _search(decoder: Any, samples: np.ndarray, names: list[str]) -> list[list[tu
     return [
         [(phone.start * FRAME, (phone.start + phone.duration) * FRAME) for phone in word]
         for word in decoder.get_alignment()
-        if word.name in names
+        if word.name in names and word.name != ANY_SPEECH
     ]
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from givekws.data.datadir import DataDir
 from givekws.data.trials import Trials
 from givekws.encoders import TextEncoder
-from givekws.encoders.units import known_units
+from givekws.encoders.pronunciations import known_units
 from givekws.training.pairs import are_near, as_strings
 
 

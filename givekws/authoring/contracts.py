@@ -24,7 +24,7 @@ from givekws.data.media import clip_seconds
 from givekws.data.video import FRAME_RATE
 from givekws.encoders import ENCODERS, TextEncoder, TrainingSet
 from givekws.encoders.folder import load_encoder, save_encoder
-from givekws.encoders.units import known_units
+from givekws.encoders.pronunciations import known_units
 from givekws.errors import UserError
 from givekws.frames import Frames
 from givekws.fusion import fusions

@@ -84,6 +84,7 @@ def jobs(default: int | None) -> Add:
     return option("--nj", "N", described, type=at_least(1), default=default)
 
 
+AUDIO_TRACK = option("--audio-track", "N", "counted from 1 (default: the one that a player takes)", type=at_least(1))
 JSON = flag("--json", "print JSON")
 RUNTIME = several(
     option("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)", default="auto"),

@@ -5,7 +5,7 @@ import logging
 import math
 from argparse import Namespace
 
-from givekws.cli.arguments import at_least, command, flag, jobs, one_of, option, path
+from givekws.cli.arguments import AUDIO_TRACK, at_least, command, flag, jobs, one_of, option, path
 from givekws.errors import UserError, refuse
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def validate(args: Namespace) -> None:
         problems += content.faults.values()
         if content.faces:
             first = data.clips[content.faces[0]].video
-            log.warning(f"{len(content.faces):,} utterances have video that is not 96x96, such as {first}.")
+            log.warning(f"{len(content.faces):,} utterances have video that shows more than a mouth, such as {first}.")
             log.warning("Recipes, decoding and search will crop the mouth from it.")
     problems = list(dict.fromkeys(problems))
     refuse(problems, shown=len(problems))
@@ -97,7 +97,9 @@ def combine_data(args: Namespace) -> None:
     log.info(f"{args.dest}: {whole.describe()}")
 
 
-@command(path("video"), path("out", help="an MP4 file"), path("--sheet", "PNG", "also write a contact sheet"))
+@command(
+    path("video"), path("out", help="an MP4 file"), path("--sheet", "PNG", "also write a contact sheet"), AUDIO_TRACK
+)
 def crop(args: Namespace) -> None:
     """Cut the mouth from a face video: 96x96 at 25 fps, with its sound."""
     from givekws.data.clip import Clip, file_source
@@ -105,7 +107,9 @@ def crop(args: Namespace) -> None:
 
     if args.out.suffix.lower() not in (".mp4", ".m4v", ".mov") or args.out.resolve() == args.video.resolve():
         raise UserError(f"{args.out}: expected the name of another file than the input, ending in .mp4")
-    for start, end in crop_mouth(file_source(args.video), args.out, with_sound=True, shown=True):
+    for start, end in crop_mouth(
+        file_source(args.video), args.out, with_sound=True, shown=True, audio_track=args.audio_track
+    ):
         log.warning(f"no face was found from {start:g} to {end:g} s, so those frames are grey")
     if args.sheet:
         write_contact_sheet(args.sheet, [Clip(args.video.name, "", "", video=str(args.out.absolute()), limit=math.inf)])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from givekws.cli.arguments import (
+    AUDIO_TRACK,
     JSON,
     LAUNCHER,
     NOISE,
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 KEYWORDS = several(
-    path("--keywords", "FILE", "a keyword on each line, '<id><TAB><text>' lines, or NIST's kwlist"),
+    path("--keywords", "FILE", "a keyword on each line, a CSV or TSV table, or NIST's kwlist"),
     path("--enroll-dir", "DIR", "a data directory of spoken examples"),
 )
 EXAMPLES = several(
@@ -89,7 +90,7 @@ def decode(args: Namespace) -> None:
 
     model, data = ModelFolder.open(args.model.absolute()), steps.read_queries(args.data_dir)
     if args.keywords or args.enroll_dir:
-        enroll, trials = steps.against_keywords(data, args.keywords, args.enroll_dir)
+        enroll, trials = steps.against_keywords(model, data, args.keywords, args.enroll_dir)
     elif data.trials:
         enroll, trials = data, data.trials
     else:
@@ -132,6 +133,7 @@ def enroll(args: Namespace) -> None:
     path("--enrolled", "FILE", "a saved keyword", action="append", default=[]),
     one_of(JSON, option("--format", choices=["text", "json", "ctm", "kwslist"], default="text")),
     flag("--all", "also list the rejected spans, as a kwslist always does"),
+    AUDIO_TRACK,
     SEARCH,
     RUNTIME,
 )
@@ -149,14 +151,51 @@ def spot(args: Namespace) -> None:
             "plain text would not tell the rejected spans from the rest. Give --json or --format with --all."
         )
     spotter = open_spotter(args.model, hardware.here)
-    recordings = [Recording.of_file(file, _searched(args, spotter)) for file in files]
+    streams, recordings, faults = _searched(args, spotter), [], []
+    for file in files:
+        try:
+            recordings.append(Recording.of_file(file, streams, args.audio_track))
+        except UserError as error:
+            faults.append(str(error))
+    if not recordings:
+        refuse(faults)
     keywords = _keywords(args, spotter)
-    hits = Searching(args.model, keywords, args.false_alarms, args.threshold).run(recordings, hardware)
-    listed = [hit for hit in hits if hit.accepted or args.all or form == "kwslist"]
-    names, kwlist = [keyword.name for keyword in keywords], args.keywords.name if args.keywords else ""
-    for line in hit_lines(form, listed, names, kwlist):
-        print(line)
-    log.info(f"found {sum(hit.accepted for hit in hits):,} occurrences")
+    found = Searching(args.model, keywords, args.false_alarms, args.threshold).run(recordings, hardware)
+    if found.searched:
+        listed = [hit for hit in found.hits if hit.accepted or args.all or form == "kwslist"]
+        names, kwlist = [keyword.name for keyword in keywords], args.keywords.name if args.keywords else ""
+        for line in hit_lines(form, listed, names, kwlist):
+            print(line)
+        count = sum(hit.accepted for hit in found.hits)
+        log.info(f"found {count:,} occurrences in {len(found.searched):,} of {len(files):,} files")
+    refuse(faults + found.faults, shown=len(files))
+
+
+@command(
+    path("model", help="gives the text encoder (default: g2p)", nargs="?"),
+    option("--text", "TEXT", "a keyword", action="append", default=[]),
+    path("--keywords", "FILE", "a list of keywords"),
+)
+def pronounce(args: Namespace) -> None:
+    """Print each keyword's id and pronunciations. One that you edit serves as the keyword's text."""
+    from givekws.data.keywords import keyword_id, read_keywords
+    from givekws.data.words import written_text
+    from givekws.encoders.folder import load_text_encoder
+    from givekws.encoders.g2p import G2p
+    from givekws.encoders.pronunciations import pronounced
+    from givekws.model.folder import ModelFolder
+
+    texts = list(read_keywords(args.keywords).items()) if args.keywords else []
+    texts += [(keyword_id(written_text(text)), text) for text in args.text]
+    if not texts:
+        raise UserError("give --text TEXT or --keywords FILE")
+    encoder = load_text_encoder(ModelFolder.open(args.model).encoders["text"]) if args.model else G2p()
+    if not args.model:
+        encoder.load_pretrained()
+    for name, text in texts:
+        if not (ways := pronounced(encoder, text)):
+            raise UserError(f"'{text}' has nothing to pronounce")
+        print(name, *ways, sep="\t")
 
 
 @command(path("model"), path("data_dir"), path("out_dir"), KEYWORDS, SEARCH, LAUNCHER)
@@ -171,9 +210,11 @@ def search(args: Namespace) -> None:
     spotter = open_spotter(args.model, hardware.here)
     recordings = recordings_of(DataDir.read(args.data_dir, math.inf), _searched(args, spotter))
     texts = enroll_all(spotter, args.keywords, args.enroll_dir)
-    hits = Searching(args.model, list(texts), args.false_alarms, args.threshold).run(recordings, hardware)
-    named, seconds = {keyword.name: text for keyword, text in texts.items()}, sum(each.seconds for each in recordings)
-    write_search(args.out_dir, hits, named, seconds, args.keywords.name if args.keywords else "")
+    found = Searching(args.model, list(texts), args.false_alarms, args.threshold).run(recordings, hardware)
+    if found.searched:
+        named, seconds = {k.name: text for k, text in texts.items()}, sum(each.seconds for each in found.searched)
+        write_search(args.out_dir, found.hits, named, seconds, args.keywords.name if args.keywords else "")
+    refuse(found.faults)
 
 
 @command(

@@ -5,7 +5,7 @@ import logging
 import math
 from argparse import Namespace
 
-from givekws.cli.arguments import JSON, at_least, between, command, flag, option, path
+from givekws.cli.arguments import JSON, at_least, between, command, flag, one_of, option, path
 from givekws.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -43,23 +43,23 @@ def score(args: Namespace) -> None:
     path("reference", help="word times, as CTM or RTTM"),
     path("hits", help="in any format that spot writes, or the folder that search wrote"),
     path("--keywords", "FILE", "all that were searched for; a search's folder has them"),
-    option("--seconds", "N", "the length of all recordings; a search's folder has it", type=between(0, math.inf)),
+    one_of(
+        option("--seconds", "N", "the length of all recordings; a search's folder has it", type=between(0, math.inf)),
+        path("--ecf", "FILE", "NIST's list of the excerpts to score, which also gives their length"),
+    ),
+    path("--segments", "FILE", "the stretches that were searched, by whose utterances the reference may be timed"),
+    option(
+        "--rule", help="by which a hit finds an occurrence (default: nist)", choices=["nist", "kaldi"], default="nist"
+    ),
     JSON,
 )
 def score_search(args: Namespace) -> None:
     """Measure a search: ATWV, MTWV, and recall against false alarms for a keyword in an hour."""
-    from givekws.data.hits import FORMATS, KEYWORDS, SECONDS, read_hits, read_occurrences
-    from givekws.data.keywords import read_keywords
-    from givekws.files import read_text
-    from givekws.scoring.search import evaluate_search
+    from givekws.scoring.search_files import score_search_files
 
-    hits, keywords, seconds = args.hits, args.keywords, args.seconds
-    if hits.is_dir():
-        keywords, seconds = keywords or hits / KEYWORDS, seconds or float(read_text(hits / SECONDS))
-        hits = hits / FORMATS["kwslist"]
-    if not keywords or not seconds:
-        raise UserError("give --keywords and --seconds, since hits alone do not tell what was searched")
-    results = evaluate_search(read_hits(hits), read_occurrences(args.reference, read_keywords(keywords)), seconds)
+    results = score_search_files(
+        args.reference, args.hits, args.keywords, args.seconds, args.ecf, args.segments, args.rule
+    )
     print(json.dumps(results) if args.json else "\n".join(f"{key} {round(value, 4)}" for key, value in results.items()))
 
 

@@ -7,7 +7,12 @@ from givekws.errors import UserError
 from givekws.registry import Registry
 
 
+class WrongLayout(UserError):
+    """The folder holds nothing that this reader knows, so the user is told of the other readers."""
+
+
 class Corpus:
+    reads = ""  # what it reads, in a few words
     shares_noise = False  # True: its protocol mixes its own noise into training and evaluation alike
 
     def read(self, folder: Path) -> dict[str, DataDir]:
@@ -28,3 +33,12 @@ class Corpus:
 
 
 corpora: Registry[Corpus] = Registry("corpus")
+
+
+def read_corpus(reader: Corpus, folder: Path) -> dict[str, DataDir]:
+    try:
+        return reader.read(folder)
+    except WrongLayout as error:
+        others = [name for name in corpora.names() if corpora[name] is not type(reader)]
+        listing = "".join(f"\n  {name:12} {corpora[name].reads}".rstrip() for name in others)
+        raise UserError(f"{error}\nWith --layout NAME, these are read too:{listing}") from None

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from givekws.corpora.base import Corpus, corpora
+from givekws.corpora.base import Corpus, WrongLayout, corpora
 from givekws.data.datadir import DataDir, is_data_dir
-from givekws.errors import UserError, refuse
+from givekws.errors import refuse
 from givekws.files import visible_files
 
 TABLES = ("text", "segments", "trials", "utt2spk")
@@ -14,6 +14,8 @@ TABLES = ("text", "segments", "trials", "utt2spk")
 @corpora.register("custom")
 class Custom(Corpus):
     """TextGrids anywhere in a set's folder, named after its utterances or recordings, are used in place of aligning."""
+
+    reads = "subfolders that are Kaldi data directories"
 
     def read(self, folder: Path) -> dict[str, DataDir]:
         problems: list[str] = []
@@ -25,8 +27,7 @@ class Custom(Corpus):
                 sets[path.name] = replace(DataDir.parse(path, problems, lenient=True), textgrids=textgrids)
         refuse(problems)
         if not sets:
-            raise UserError(
-                f"{folder} holds no data directories, such as train/ with a wav.scp. See docs/formats.md, "
-                "or name another reader with --layout."
+            raise WrongLayout(
+                f"{folder} holds no data directories, such as train/ with a wav.scp. See docs/formats.md."
             )
         return sets

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from givekws.corpora.base import Corpus, corpora
+from givekws.corpora.base import Corpus, WrongLayout, corpora
 from givekws.corpora.sentences import Sentences
 from givekws.data.alignments import Interval
 from givekws.data.clip import VIDEO_SUFFIXES
@@ -26,6 +26,8 @@ CODE = [
 class Grid(Corpus):
     """Videos and `.align` files may lie at any depth under a folder such as `s1`. A file's name spells its sentence."""
 
+    reads = "GRID"
+
     def read(self, folder: Path) -> dict[str, DataDir]:
         videos: dict[tuple[str, str], Path] = {}
         times: dict[tuple[str, str], Path] = {}
@@ -36,7 +38,7 @@ class Grid(Corpus):
                 if (earlier := kind.setdefault((speakers[-1], file.stem), file)) != file:
                     raise UserError(f"{file} repeats {earlier}. Remove one of them.")
         if not videos:
-            raise UserError(f"{folder} is not GRID: expected videos such as s1/bbaf2n.mpg")
+            raise WrongLayout(f"{folder} is not GRID: expected videos such as s1/bbaf2n.mpg")
         sentences = Sentences()
         for speaker, stem in sorted(videos.keys() | times.keys()):
             words = _read_times(times[speaker, stem]) if (speaker, stem) in times else None

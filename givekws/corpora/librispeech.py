@@ -3,18 +3,20 @@
 from collections import defaultdict
 from pathlib import Path
 
-from givekws.corpora.base import Corpus, corpora
+from givekws.corpora.base import Corpus, WrongLayout, corpora
 from givekws.corpora.sentences import Sentences
 from givekws.data.clip import SOUND_SUFFIXES
 from givekws.data.datadir import DataDir
 from givekws.data.tables import read_table
-from givekws.errors import UserError, refuse
+from givekws.errors import refuse
 from givekws.files import visible_files
 
 
 @corpora.register("librispeech")
 class LibriSpeech(Corpus):
     """`<part>/<speaker>/<chapter>/`. The parts `train*` form one set, as do `dev*`, and each other is evaluated on."""
+
+    reads = "LibriSpeech"
 
     def read(self, folder: Path) -> dict[str, DataDir]:
         files, problems, sets = visible_files(folder), list[str](), defaultdict[str, Sentences](Sentences)
@@ -26,7 +28,7 @@ class LibriSpeech(Corpus):
                 sets[name].add(key, key.partition("-")[0], text, sounds.get(table.parent / key), video=False)
         refuse(problems)
         if not sets:
-            raise UserError(
+            raise WrongLayout(
                 f"{folder} is not LibriSpeech: expected files such as train-clean-100/19/198/19-198.trans.txt"
             )
         return {name: sentences.data_dir() for name, sentences in sets.items()}

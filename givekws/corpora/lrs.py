@@ -3,9 +3,9 @@
 from collections import defaultdict
 from pathlib import Path
 
-from givekws.corpora.base import Corpus, corpora
+from givekws.corpora.base import Corpus, WrongLayout, corpora
 from givekws.corpora.sentences import Sentences
-from givekws.data.alignments import Interval
+from givekws.data.alignments import Interval, as_word
 from givekws.data.datadir import DataDir
 from givekws.data.tables import read_rows
 from givekws.errors import UserError
@@ -19,11 +19,13 @@ LISTS = {"train.txt": "train", "val.txt": "dev", "test.txt": "test"}
 class Lrs(Corpus):
     """`<part>/<programme>/<number>.mp4`. The corpora name no speakers, so a programme stands for one."""
 
+    reads = "LRS2 or LRS3, as they are published"
+
     def read(self, folder: Path) -> dict[str, DataDir]:
         root = next((folder / name for name in ("mvlrs_v1", "lrs3") if (folder / name).is_dir()), folder)
         parts = [part for part in PARTS if (root / part).is_dir()]
         if not parts:
-            raise UserError(f"{folder} is not LRS2 or LRS3: expected pretrain/, and main/ or trainval/ and test/")
+            raise WrongLayout(f"{folder} is not LRS2 or LRS3: expected pretrain/, and main/ or trainval/ and test/")
         listed = _read_lists([root, folder, root.parent]) if "main" in parts else {}
         sets = defaultdict[str, Sentences](Sentences)
         for part in parts:
@@ -52,7 +54,7 @@ def _read_lists(places: list[Path]) -> dict[tuple[str, str], str]:
 
 
 def _read_text(path: Path) -> tuple[str | None, list[Interval]]:
-    """`Text: ...` and `Conf: ...`, and in pretrain a table under `WORD START END ASDSCORE`. `{LG}` marks a laugh."""
+    """`Text: ...` and `Conf: ...`, and in pretrain a table under `WORD START END ASDSCORE`."""
     text, words, in_table = None, [], False
     for number, (first, *rest) in read_rows(path):
         if in_table:
@@ -61,6 +63,6 @@ def _read_text(path: Path) -> tuple[str | None, list[Interval]]:
             except (IndexError, ValueError):
                 raise UserError(f"{path}:{number}: expected '<word> <start> <end> <score>'") from None
         elif first == "Text:":
-            text = " ".join(word for word in rest if not word.startswith("{"))
+            text = " ".join(word for word in rest if as_word(word))
         in_table = in_table or [first, *rest[:2]] == ["WORD", "START", "END"]
-    return text, [word for word in words if not word.label.startswith("{")]
+    return text, [word for word in words if as_word(word.label)]

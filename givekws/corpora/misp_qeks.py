@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from givekws.corpora.base import Corpus, corpora
+from givekws.corpora.base import Corpus, WrongLayout, corpora
 from givekws.corpora.hub import download_dataset
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
@@ -36,6 +36,7 @@ Files = dict[tuple[str, str | None], Path]  # one pair's, by kind and side
 class MispQeks(Corpus):
     """Only the contest's test sets come mixed with noise. Its training and development queries are clean."""
 
+    reads = "MISP-QEKS"
     shares_noise = True
 
     def read(self, folder: Path) -> dict[str, DataDir]:
@@ -43,7 +44,7 @@ class MispQeks(Corpus):
         found = {name: next((root / p for p in places if (root / p).is_dir()), None) for name, places in SETS.items()}
         if not any(found.values()):
             held = ", ".join(sorted(path.name for path in folder.iterdir())[:10]) or "nothing"
-            raise UserError(
+            raise WrongLayout(
                 f"{folder} is not MISP-QEKS: expected data/train/wav or train/wav, and found {held}. "
                 "The contest's train.zip has no enclosing folder, so unpack it into train/."
             )

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 from givekws.data.clip import Clip
 from givekws.data.tables import read_rows
+from givekws.data.words import TAG, UNKNOWN, is_unknown_speech
 from givekws.errors import UserError, refuse
 from givekws.files import write_lines
 
 VOWELS = ["AA", "AE", "AH", "AO", "AW", "AY", "EH", "ER", "EY", "IH", "IY", "OW", "OY", "UH", "UW"]
 NOT_PHONES = {"", "sp", "spn", "sil", "noise", "nsn", "<eps>"}
-NOT_WORDS = NOT_PHONES - {"noise"} | {"<sil>", "!sil", "<unk>", "<noise>", "[noise]", "[laughter]"}
+NOT_WORDS = NOT_PHONES - {"noise", "spn"} | {"!sil"}
+_PHONE_TIER = re.compile(r"(?i)(phones?|phonemes?|^mau)\s*(_\d+)?$")  # MAU is BAS's name. A repeated name gets a number
 SHARED_INTERVALS = 2**19  # the millions of phones in a corpus of keywords have few distinct times
 
 
@@ -40,7 +42,7 @@ def frame_phones(phones: Sequence[Interval], frames: int, rate: float) -> list[s
 
 
 def read_ctm(path: Path, problems: list[str], words: bool = False) -> Alignment:
-    """Silence is left out, under its usual names among phones or among `words`."""
+    """Silence is left out, under its usual names. Among `words`, so are tags, but for `<unk>`."""
     alignment: Alignment = defaultdict(list)
     parse = functools.lru_cache(SHARED_INTERVALS)(_parse_interval)
     for number, (key, *rest) in read_rows(path, maxsplit=1):
@@ -52,9 +54,18 @@ def read_ctm(path: Path, problems: list[str], words: bool = False) -> Alignment:
             problems.append(f"{path}:{number}: expected '<utterance> <channel> <start> <duration> <phone>'")
             continue
         intervals = alignment[key]
-        if interval.label.lower() not in (NOT_WORDS if words else NOT_PHONES):
+        if words and (word := as_word(interval.label)):
+            intervals.append(interval._replace(label=word))
+        elif not words and interval.label.lower() not in NOT_PHONES:
             intervals.append(interval)
     return {key: sorted(intervals) for key, intervals in alignment.items()}
+
+
+def as_word(label: str) -> str | None:
+    """The label of a word with times, `<unk>` for speech that is not given, or None for silence and noise."""
+    if label.lower() == "spn" or TAG.fullmatch(label):
+        return UNKNOWN if is_unknown_speech(label) else None
+    return None if label.lower() in NOT_WORDS else label
 
 
 def read_alignment(path: Path) -> Alignment:
@@ -87,10 +98,11 @@ def read_textgrid(path: Path) -> list[Interval]:
     from praatio import textgrid
 
     try:
-        grid = textgrid.openTextgrid(str(path), includeEmptyIntervals=False, reportingMode="silence")
+        grid = textgrid.openTextgrid(str(path), False, reportingMode="silence", duplicateNamesMode="rename")
     except Exception as error:  # the parser lets IndexError, ValueError and others through
         raise UserError(f"{path} is not a readable TextGrid: {error}") from None
-    tiers = [tier for tier in grid.tiers if tier.name.lower().endswith("phones")]
+    tiers = [tier for tier in grid.tiers if tier.tierType == "IntervalTier" and _PHONE_TIER.search(tier.name)]
+    tiers = [tier for tier in tiers if tier.entries] or tiers[:1]
     if len(tiers) != 1:
         raise UserError(f"{path}: expected one tier named 'phones', found {', '.join(grid.tierNames) or 'no tier'}")
     return [Interval(*entry) for entry in tiers[0].entries if entry.label.lower() not in NOT_PHONES]

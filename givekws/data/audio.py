@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from givekws.data.clip import channel_entry
 from givekws.data.timeline import Stream, Timed, timed_frames
 from givekws.errors import UserError
 
@@ -32,9 +33,18 @@ def audio_pieces(stream: Stream, start: float = 0.0, end: float = math.inf) -> I
         for channels in _resampled(head, run):
             if not np.isfinite(channels).all():
                 raise UserError(f"{stream.source} holds samples that are not finite numbers")
-            samples = mono(channels)[position - place :]
+            samples = mono(_named_channels(channels, stream.source))[position - place :]
             place, position = place + channels.shape[1], position + len(samples)
             yield samples
+
+
+def _named_channels(channels: np.ndarray, source: str) -> np.ndarray:
+    if not (entry := channel_entry(source)):
+        return channels
+    file, number = entry
+    if not 1 <= number <= len(channels):
+        raise UserError(f"{file} has no channel {number}, but {len(channels)} that are counted from 1")
+    return channels[number - 1 : number]
 
 
 def mono(channels: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from givekws.data.words import is_only_tags
 from givekws.errors import UserError
 from givekws.files import stamp
 
@@ -20,11 +21,12 @@ VIDEO_SUFFIXES = {
     *(".wmv", ".asf", ".flv", ".ts", ".mts", ".m2ts", ".vob", ".ogv", ".3gp", ".mxf"),
 }
 SOUND_SUFFIXES = AUDIO_SUFFIXES | {".mp4"}
+CHANNEL = "#channel="
 
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    """`audio` and `video` are sources: an absolute path, `<ark>:<offset>`, or a command that ends in `|`."""
+    """`audio` and `video` are sources: an absolute path, `<path>#channel=2`, `<ark>:<offset>`, or `<command> |`."""
 
     id: str
     recording: str
@@ -37,6 +39,9 @@ class Clip:
     limit: float = MAX_SECONDS  # on its length
 
     def has(self, stream: str) -> bool:
+        """A transcript that holds only tags, such as `[noise]`, is no text."""
+        if stream == "text":
+            return self.text is not None and not is_only_tags(self.text)
         return getattr(self, stream) is not None
 
 
@@ -52,9 +57,15 @@ def ark_entry(source: str) -> tuple[str, int] | None:
     return None
 
 
+def channel_entry(source: str) -> tuple[str, int] | None:
+    """The file and the channel, counted from 1, if the source names only one of a file's channels."""
+    file, mark, channel = source.rpartition(CHANNEL)
+    return (file, int(channel)) if mark and channel.isdecimal() else None
+
+
 def source_file(source: str) -> str:
     """The file of a source that is no command."""
-    return entry[0] if (entry := ark_entry(source)) else source
+    return entry[0] if (entry := ark_entry(source) or channel_entry(source)) else source
 
 
 def file_source(path: str | os.PathLike) -> str:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from givekws.data.clip import anchor, ark_entry, is_command, source_stamp
+from givekws.data.clip import anchor, ark_entry, is_command, source_file, source_stamp
 from givekws.errors import UserError
 
 MISSING_END = 0.5  # seconds by which a whole file may fall short of the duration that it declares
@@ -83,7 +83,7 @@ def is_cut_short(container: Any, stream: Any, source: str, reached: float) -> bo
         whole = bisect.bisect(entries, container.size, key=lambda entry: entry.pos + entry.size)
         return whole < len(entries)
     if name == "wav" and not is_command(source) and not ark_entry(source):
-        with Path(source).open("rb") as file:
+        with Path(source_file(source)).open("rb") as file:
             header = file.read(8)
         # A WAV file that was written to a pipe declares about 2 or 4 GB, for want of its real size.
         return header.startswith(b"RIFF") and container.size < int.from_bytes(header[4:], "little") < 0x7FFF0000
@@ -103,11 +103,13 @@ def _explained(source: str, kind: str) -> Iterator[None]:
 def _open(source: str) -> Any:
     import av
 
-    content: str | io.BytesIO = source
+    content: str | io.BytesIO
     if is_command(source):
         content = io.BytesIO(_output(source, source_version(source)))
     elif entry := ark_entry(source):
         content = io.BytesIO(_read_ark_entry(*entry))
+    else:
+        content = source_file(source)
     # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
     tags: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
     # One packet tells the codec. By default FFmpeg reads a short WAV file to its end to be sure.

@@ -33,6 +33,7 @@ SIDE, STRIDE = 192, 4  # of both models' input, and between the detector's ancho
 MARGIN = 1.5  # the side of the landmark model's input, in sides of the face
 MOUTH_ROOM = 176  # pixels of the mean face: a crop, and as far as it may move before the next look
 DETECTED, PRESENT = 0.0, 0.0  # the logits above which each model sees a face
+MOST_LOOKS, SETTLED = 8, 0.05  # at a new face, and the share of its size by which it may still move
 
 # The nose's base and the eyes' corners, and their places in the 256x256 mean face of AV-HuBERT's crops. That face was
 # marked by dlib, which sets these points 4% closer together than MediaPipe does, and the lips a pixel lower.
@@ -117,9 +118,14 @@ def look_at(picture: Image.Image, square: Square) -> Face | None:
 
 
 def confirm(picture: Image.Image, square: Square) -> Face | None:
-    """The face at a detection. A second look, upright and centred, gives better landmarks."""
-    face = look_at(picture, square)
-    return face and look_at(picture, face.surround)
+    """The face at a detection. Each look turns and centres the next, until the landmarks settle."""
+    for _ in range(MOST_LOOKS):
+        if not (face := look_at(picture, square)):
+            return None
+        before, square = square, face.surround
+        if abs(square.side - before.side) + abs(square.centre - before.centre) < SETTLED * abs(square.side):
+            return face
+    return None
 
 
 def overlap(first: Square, second: Square) -> bool:

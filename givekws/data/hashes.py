@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from givekws.data.clip import ark_entry, command_files, is_command
+from givekws.data.clip import ark_entry, channel_entry, command_files, is_command
 from givekws.files import digest, file_digest, read_lines, write_lines
 
 Map = Callable[[str, Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # a named `map` to plain data, as jobs give
@@ -19,12 +19,12 @@ def serially(name: str, function: Callable[[Any], Any], items: Sequence[Any]) ->
 
 
 def hash_sources(sources: Iterable[str], run: Map = serially, cache: Path | None = None) -> dict[str, str]:
-    """Of each file, entry of an ark, and command with the files that it names. `cache` spares untouched files."""
+    """Of each file, part of a file, and command with the files that it names. `cache` spares untouched files."""
     commands, entries, files = {}, {}, []
     for source in dict.fromkeys(sources):
         if is_command(source):
             commands[source] = command_files(source)
-        elif entry := ark_entry(source):
+        elif entry := ark_entry(source) or channel_entry(source):
             entries[source] = entry
             files.append(entry[0])
         else:
@@ -36,7 +36,7 @@ def hash_sources(sources: Iterable[str], run: Map = serially, cache: Path | None
         for word in sorted(own, key=len, reverse=True):
             text = text.replace(word, hashes[own[word]])
         hashes[command] = digest(text)
-    return hashes | {source: digest(hashes[ark], offset) for source, (ark, offset) in entries.items()}
+    return hashes | {source: digest(hashes[file], part) for source, (file, part) in entries.items()}
 
 
 def _hash_files(files: list[str], run: Map, cache: Path | None) -> dict[str, str]:

@@ -13,6 +13,7 @@ from givekws.errors import refuse
 from givekws.files import write_lines
 
 LABELS = {"target": True, "nontarget": False, "non-target": False, "1": True, "0": False}
+LABELS |= {"true": True, "false": False}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Thresholds for every head: for clips from labelled trials, and for search from the same clips joined into speech."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle
 
@@ -13,13 +13,14 @@ from givekws.data.media import read_media
 from givekws.data.recordings import SAMPLES, Block
 from givekws.data.trials import Trials
 from givekws.data.video import FRAME_RATE
-from givekws.data.words import plain_words
+from givekws.data.words import Phrase
 from givekws.decoding.judge import Guess, Judge, SpanJudge
 from givekws.decoding.keyword import Keyword
 from givekws.decoding.media import enrolled
 from givekws.decoding.proposals import span_lengths
 from givekws.decoding.search import apart, climb
 from givekws.decoding.trials import Tables
+from givekws.encoders.pronunciations import phrases
 from givekws.model.calibration import Calibration, HeadCalibration
 from givekws.runtime import Runtime
 from givekws.scoring.calibration import equal_error_threshold, fit_logistic, threshold_for
@@ -75,7 +76,10 @@ def _false_alarms(
     frames = min(SPEECH_SECONDS * FRAME_RATE, len(set(trials.query)) * len(changes))
     block, owners, held = _speech(data.subset(trials.query), judge, changes, frames, rng)
     partners = {pair for pair, target in zip(trials, labels_of(trials), strict=True) if target}
-    allowed = np.array([[not _may_hold(stretch, clip, partners) for stretch in held] for clip in clips])[:, owners]
+    phrase_of = phrases(judge.text_encoder())
+    allowed = np.array([[not _may_hold(stretch, clip, partners, phrase_of) for stretch in held] for clip in clips])[
+        :, owners
+    ]
     spans, grid = SpanJudge(judge, keywords, block, runtime), _grid(keywords, allowed)
     spans.weigh(grid)
     found = []
@@ -146,10 +150,11 @@ def _stretches(clips: Sequence[Clip]) -> Iterator[list[Clip]]:
     yield stretch
 
 
-def _may_hold(stretch: Sequence[Clip], keyword: Clip, partners: set[tuple[str, str]]) -> bool:
+def _may_hold(
+    stretch: Sequence[Clip], keyword: Clip, partners: set[tuple[str, str]], phrase_of: Callable[[str | None], Phrase]
+) -> bool:
     """By the transcripts or, without them, by the trials: two clips of one keyword often meet, or share a partner."""
-    words = set(plain_words(keyword.text or ""))
-    if words and all(clip.text for clip in stretch):
-        return words <= {word for clip in stretch for word in plain_words(clip.text or "")}
+    if (words := phrase_of(keyword.text).words) and all(clip.text for clip in stretch):
+        return all(any(phrase_of(clip.text).holds(Phrase((word,))) for clip in stretch) for word in words)
     own = {keyword.id} | {b for a, b in partners if a == keyword.id} | {a for a, b in partners if b == keyword.id}
     return any(clip.id == name or {(name, clip.id), (clip.id, name)} & partners for clip in stretch for name in own)

@@ -2,8 +2,10 @@
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from statistics import fmean
+from typing import cast
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from givekws.data.recordings import Block
 from givekws.data.trials import Trials
 from givekws.decoding.keyword import Example, Keyword
 from givekws.decoding.trials import score_trials
-from givekws.encoders import Encoder
+from givekws.encoders import Encoder, TextEncoder
 from givekws.encoders.extract import as_input, encode, extract
 from givekws.encoders.folder import describe_encoder, load_encoder
 from givekws.errors import UserError
@@ -41,6 +43,9 @@ class Judge:
         if stream not in self._encoders:
             self._encoders[stream] = load_encoder(self.model.encoders[stream])
         return self._encoders[stream]
+
+    def text_encoder(self) -> TextEncoder:
+        return cast(TextEncoder, self.encoder("text"))
 
     def takes(self, side: int) -> set[str]:
         """The streams of the enrolment (0) or the query (1) that any head uses."""
@@ -86,6 +91,14 @@ class Judge:
         timed = next(stream for stream in (*MEDIA, "text") if stream in given)
         seconds = fmean(map(len, given[timed])) / rates[timed]
         return Keyword(name, seconds, examples, {stream: self.fingerprints[stream] for stream in given})
+
+    def variants(self, keyword: Keyword, runtime: Runtime) -> list[Keyword]:
+        """The keyword in each of its pronunciations."""
+        others = self.encode_texts(keyword.pronunciations[1:], runtime)
+        return [
+            keyword,
+            *(replace(keyword, examples=[x | {"text": text} for x in keyword.examples]) for text in others),
+        ]
 
     def logits(
         self,

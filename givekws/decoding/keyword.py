@@ -23,6 +23,7 @@ class Keyword:
     seconds: float  # how long it takes to say
     examples: list[Example] = field(repr=False)
     encoders: dict[str, str] = field(repr=False)  # their fingerprints, by stream
+    pronunciations: tuple[str, ...] = ()  # of its one text, such as "read /R EH1 D/". The examples have the first
 
     @property
     def streams(self) -> tuple[str, ...]:
@@ -31,6 +32,7 @@ class Keyword:
     def save(self, path: str | os.PathLike) -> None:
         """As one safetensors file."""
         facts = {"format": FORMAT, "name": self.name, "seconds": self.seconds, "encoders": self.encoders}
+        facts["pronunciations"] = self.pronunciations
         state = {f"{n}.{s}": torch.from_numpy(x) for n, example in enumerate(self.examples) for s, x in example.items()}
         save_weights(Path(path), state | {"keyword": text_tensor(json.dumps(facts))})
 
@@ -45,6 +47,8 @@ class Keyword:
                 )
             count = len(state) // len(facts["encoders"])
             examples = [{s: state[f"{n}.{s}"].numpy() for s in facts["encoders"]} for n in range(count)]
-            return cls(facts["name"], facts["seconds"], examples, facts["encoders"])
+            return cls(
+                facts["name"], facts["seconds"], examples, facts["encoders"], tuple(facts.get("pronunciations", ()))
+            )
         except (KeyError, ValueError):
             raise UserError(f"{path} is not a saved keyword") from None

@@ -31,10 +31,14 @@ class Search:
         self.proposer = Proposer(judge, keywords, runtime)
         self.overlap = max(span_lengths(keyword)[-1] for keyword in keywords) + sum(STEPS)
 
-    def hits(self, recording: Recording) -> list[Hit]:
-        """Every occurrence that was judged, accepted or not, in order of time."""
-        hits = []
-        for number, start, end, logit, margin in self.spans(recording):
+    def hits(self, recording: Recording, owners: Sequence[int]) -> list[Hit]:
+        """Every occurrence that was judged, accepted or not, in order of time.
+
+        Keywords with the same number in `owners` are pronunciations of one, so only the best has a hit at one place.
+        """
+        hits, spans = [], sorted(self.spans(recording), key=lambda span: span[4])
+        best = {(owners[span[0]], span[1], span[2]): span for span in spans}
+        for number, start, end, logit, margin in map(best.__getitem__, apart(best, lambda guess: best[guess][4])):
             times = (round(recording.start + frame / FRAME_RATE, 3) for frame in (start, end))
             score, confidence = float(sigmoid(logit)), float(sigmoid(margin))
             hits.append(Hit(next(times), next(times), score, self.keywords[number].name, recording.name, confidence))

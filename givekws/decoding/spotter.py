@@ -15,10 +15,12 @@ from givekws.data.clip import MAX_SECONDS, MEDIA
 from givekws.data.hits import Hit
 from givekws.data.recordings import Recording
 from givekws.data.video import FRAME_RATE
+from givekws.data.words import written_text
 from givekws.decoding.judge import Judge
 from givekws.decoding.keyword import Keyword
 from givekws.decoding.queries import query_logits
 from givekws.decoding.search import Search
+from givekws.encoders.pronunciations import pronounced
 from givekws.errors import UserError
 from givekws.model.calibration import Calibration, HeadCalibration, threshold_at
 from givekws.model.folder import ModelFolder
@@ -82,8 +84,11 @@ class Spotter:
         self.judge.require(0, ["text"] * bool(texts) + [stream for each in recordings for stream in each.sources])
         examples = [_read_example(recording) for recording in recordings]
         features = {s: self.judge.encode(s, [x[s] for x in examples if s in x], self._exact) for s in MEDIA}
-        name = name or (texts[0] if texts else Path(recordings[0].name).stem) or "keyword"
-        return self.judge.keyword(name, {"text": self.judge.encode_texts(texts, self._exact), **features})
+        name = name or (written_text(texts[0]) if texts else Path(recordings[0].name).stem) or "keyword"
+        keyword = self.judge.keyword(name, {"text": self.judge.encode_texts(texts, self._exact), **features})
+        if len(texts) != 1:
+            return keyword
+        return replace(keyword, pronunciations=tuple(pronounced(self.judge.text_encoder(), texts[0])))
 
     def score(self, keyword: Keyword, audio: Any = None, video: Any = None, *, sample_rate: int = SAMPLE_RATE) -> float:
         """The logit's sigmoid. A query longer than a keyword gets that of its best span, and silence gets 0."""
@@ -119,16 +124,18 @@ class Spotter:
         false_alarms: float | None = None,
         threshold: float | None = None,
         rejected: bool = False,
+        audio_track: int | None = None,
         sample_rate: int = SAMPLE_RATE,
     ) -> list[Hit]:
         """Each occurrence of the keywords in the files `media`, or in `audio` and `video`, in order of time.
 
         The threshold is on the score, or else allows `false_alarms` for a keyword in an hour of speech, by default 10.
-        With `rejected`, the spans that were judged and fell short are listed too.
+        With `rejected`, the spans that were judged and fell short are listed too. `audio_track`, counted from 1,
+        chooses another track of the files `media` than a player would.
         """
         if (media is None) == (audio is None and video is None):
             raise UserError("search takes either media files, or audio= and video=")
-        recordings = [Recording.of_file(file, self.judge.takes(1)) for file in _listed(media)]
+        recordings = [Recording.of_file(file, self.judge.takes(1), audio_track) for file in _listed(media)]
         recordings += [self._query(audio, video, sample_rate)] if media is None else []
         hits = self.search_recordings(_listed(keyword), recordings, false_alarms, threshold)
         return [hit for hit in hits if rejected or hit.accepted]
@@ -149,8 +156,10 @@ class Spotter:
                 head = self.judge.require_head(keyword, streams)
                 if math.isinf(thresholds[head]):
                     raise self._uncalibrated(head)
-        search = Search(self.judge, keywords, self.runtime, thresholds)
-        return [hit for recording in recordings for hit in search.hits(recording.cropped())]
+        variants = [self.judge.variants(keyword, self._exact) for keyword in keywords]
+        owners = [number for number, own in enumerate(variants) for _ in own]
+        search = Search(self.judge, [variant for own in variants for variant in own], self.runtime, thresholds)
+        return [hit for recording in recordings for hit in search.hits(recording.cropped(), owners)]
 
     def _query(self, audio: Any, video: Any, sample_rate: int) -> Recording:
         if audio is None and video is None:

@@ -3,11 +3,14 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
 from givekws.data.alignments import Alignment
 from givekws.data.clip import Clip
+from givekws.data.words import UNKNOWN, plain_words, text_parts
+from givekws.errors import unknown
 from givekws.frames import Frames
 from givekws.registry import Registry
 from givekws.runtime import Runtime
@@ -50,6 +53,12 @@ class Encoder(nn.Module):
         return type(self).fit is not Encoder.fit
 
 
+class Word(NamedTuple):
+    spelling: str
+    units: list[str]  # none for `<unk>`
+    given: bool = False  # the text itself gave them
+
+
 class TextEncoder(Encoder):
     """Takes tokens as (batch, tokens, 1), and gives one frame for each unit of the text."""
 
@@ -64,8 +73,34 @@ class TextEncoder(Encoder):
         """A word's units, which are also the aligner's lexicon."""
         raise NotImplementedError
 
+    def pronunciations(self, word: str) -> list[list[str]]:
+        """All the ways to say a word, starting with its `units`."""
+        return [self.units(word)]
+
+    def given_units(self, names: list[str]) -> list[str]:
+        """The units that a user has written between slashes."""
+        units = {unit.strip("/"): unit for unit in self.inventory} if names else {}
+        for name in (name for name in names if name not in units):
+            raise unknown("unit", name, units)
+        return [units[name] for name in names]
+
+    def spoken(self, text: str) -> list[Word]:
+        """What a transcript or a keyword says: tags are no words, and units between slashes overrule the encoder's."""
+        words = []
+        for part in text_parts(text):
+            if part.units:
+                words.append(Word("_".join(plain_words(part.written)) or "_", self.given_units(part.units), given=True))
+            else:
+                words += [Word(word, self.units(word)) for word in self.words(part.written)]
+            if part.unknown_after:
+                words.append(Word(UNKNOWN, []))
+        return words
+
+    def ways_to_say(self, word: Word) -> list[list[str]]:
+        return self.pronunciations(word.spelling) if word.units and not word.given else [word.units]
+
     def text_units(self, text: str) -> list[str]:
-        return [unit for word in self.words(text) for unit in self.units(word)]
+        return [unit for word in self.spoken(text) for unit in word.units]
 
     def tokenize(self, text: str) -> list[int]:
         return [self._positions[unit] for unit in self.text_units(text)]

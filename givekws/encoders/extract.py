@@ -12,6 +12,7 @@ from givekws.data.changes import CLEAN, Change
 from givekws.data.clip import Clip
 from givekws.data.decoders import changed_media
 from givekws.data.video import FRAME_RATE
+from givekws.data.words import text_parts
 from givekws.encoders.base import Encoder, TextEncoder
 from givekws.errors import UserError, refuse
 from givekws.frames import Frames, length_batches
@@ -63,11 +64,17 @@ def check_texts(encoder: TextEncoder, clips: Sequence[Clip]) -> None:
         try:
             if len(text) > most:
                 problems.append(f"'{name}': the text has {len(text):,} characters, and the limit is {most:,}")
-            elif not encoder.words(text):
+            elif not has_words(encoder, text):
                 problems.append(f"'{name}': the transcript '{text}' has nothing to pronounce")
         except UserError as error:
             problems.append(f"'{name}': {error}")
     refuse(sorted(problems))
+
+
+def has_words(encoder: TextEncoder, text: str) -> bool:
+    """Refuses what `TextEncoder.spoken` would, without taking the time to pronounce the words."""
+    words = [encoder.given_units(part.units) or encoder.words(part.written) for part in text_parts(text)]
+    return any(words)
 
 
 def _inputs(encoder: Encoder, stream: str, clips: Sequence[Clip], change: Change, cores: int) -> Iterator[Tensor]:

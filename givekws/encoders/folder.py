@@ -107,9 +107,9 @@ def _probe(folder: Path, settings: dict[str, Any]) -> list[np.ndarray]:
     torch.default_generator.manual_seed(0)
     encoder, rng, inputs = _restore(folder, settings), np.random.RandomState(0), []
     if isinstance(encoder, TextEncoder):
-        for text in ("blue", "It's 2 zorbly Cafés, A.M.", "你好", *encoder.inventory[:20]):
+        for text in ("blue", "It's 2 zorbly Cafés", "你好", *encoder.inventory[:20]):
             with suppress(UserError):
-                inputs += [torch.tensor(encoder.tokenize(text))[:, None]] if encoder.words(text) else []
+                inputs += [torch.tensor(encoder.tokenize(text))[:, None]] if encoder.text_units(text) else []
     elif settings["stream"] == "audio":
         swelling = (rng.uniform(-1, 1, count) * np.linspace(0, 1, count) ** 4 for count in (15_000, 4_321))
         inputs = [as_input(encoder, samples.astype(np.float32), noisy=False) for samples in swelling]

@@ -1,8 +1,10 @@
 """English phones, each as the state of g2p_en's decoder when it writes that phone."""
 
 import importlib.metadata
+import re
 import string
 from collections.abc import Mapping
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from givekws.data.alignments import VOWELS, plain_phone
+from givekws.data.english import cmudict
 from givekws.data.tables import read_lexicon
-from givekws.encoders.base import TextEncoder, text_encoders
+from givekws.encoders.base import TextEncoder, Word, text_encoders
 from givekws.encoders.english import english_words
-from givekws.errors import UserError
+from givekws.errors import UserError, unknown
 from givekws.frames import Frames
 from givekws.runtime import full_precision
 from givekws.weights import tensor_text, text_tensor
@@ -26,6 +29,7 @@ LETTER_IDS = {letter: number for number, letter in enumerate(string.ascii_lowerc
 UNKNOWN_LETTER, END_OF_WORD = 1, 2
 START, END, FIRST_PHONE = 2, 3, 4
 MAX_PREDICTED = 20
+LETTER_A = {"a.": "EY", "a.'s": "EY Z"}  # also without the dictionary
 
 
 @text_encoders.register("g2p")
@@ -50,17 +54,19 @@ class G2p(TextEncoder):
         self.fc = nn.Linear(256, FIRST_PHONE + len(PHONES))
         self.register_buffer("entries", None)
         self._known: dict[str, str] = {}
-        self._decoded: dict[str, tuple[list[str], Tensor]] = {}
+        self._decoded: dict[tuple[str, str], tuple[list[str], Tensor]] = {}
 
     def load_pretrained(self) -> None:
         # Importing g2p_en would download NLTK's data, so its file is found through its metadata.
-        saved = np.load(_packaged("g2p_en", "g2p_en/checkpoint20.npz"))
+        saved = np.load(str(importlib.metadata.distribution("g2p_en").locate_file("g2p_en/checkpoint20.npz")))
         names = {"enc_emb.weight": "enc_emb", "dec_emb.weight": "dec_emb", "fc.weight": "fc_w", "fc.bias": "fc_b"}
         for name, _ in [*self.enc.named_parameters("enc"), *self.dec.named_parameters("dec")]:
             names[name] = name.replace(".weight", "_w").replace(".bias", "_b")
-        text = self._read_lexicon(self.lexicon) if self.lexicon else ""
+        own = self._read_lexicon(self.lexicon) if self.lexicon else {}
+        lines = [f"{word}{f'({n})' if n > 1 else ''} {way}" for word in own for n, way in enumerate(own[word], 1)]
         if self.dictionary:
-            text += _packaged("pocketsphinx", "pocketsphinx/model/en-us/cmudict-en-us.dict").read_text("utf-8")
+            lines += [line for line in cmudict().splitlines() if not own or re.split("[( ]", line)[0] not in own]
+        text = "".join(f"{line}\n" for line in lines)
         state = {ours: torch.from_numpy(saved[theirs]) for ours, theirs in names.items()}
         self.restore(state | {"entries": text_tensor(text)})
 
@@ -71,24 +77,41 @@ class G2p(TextEncoder):
         self._known = dict(line.split(" ", 1) for line in reversed(lines))  # a word's first entry wins
 
     def words(self, text: str) -> list[str]:
-        return english_words(text)
+        return english_words(text, self._known)
 
     def units(self, word: str) -> list[str]:
         return self._decode(word)[0]
 
+    def pronunciations(self, word: str) -> list[list[str]]:
+        others = takewhile(bool, (self._known.get(f"{word}({number})", "") for number in count(2)))
+        return [self.units(word), *(self._decode(word, phones)[0] for phones in others)]
+
+    def given_units(self, names: list[str]) -> list[str]:
+        for name in (name for name in names if not _symbols(name.upper())):
+            raise unknown("ARPAbet phone", name, {*map(plain_phone, PHONES)})
+        return [name.upper() for name in names]
+
+    def spoken(self, text: str) -> list[Word]:
+        """Given phones get their stress marks."""
+        words = super().spoken(text)
+        return [w._replace(units=self._decode(w.spelling, " ".join(w.units))[0]) if w.given else w for w in words]
+
     def tokenize(self, text: str) -> list[int]:
-        """The decoder's states depend on the spelling, so the tokens are characters."""
-        return list(" ".join(self.words(text)).encode())
+        """The decoder's states depend on the spelling, so the tokens are characters: `<word>/<given phones>` lines."""
+        words = (word for word in self.spoken(text) if word.units)
+        return list("\n".join(f"{w.spelling}/{' '.join(w.units) if w.given else ''}" for w in words).encode())
 
     def forward(self, inputs: Frames) -> Frames:
-        texts = [bytes(row[:, 0].tolist()).decode() for row in inputs.unpad()]
-        return Frames.pad([torch.cat([self._decode(word)[1] for word in text.split()]) for text in texts])
+        texts = [bytes(row[:, 0].tolist()).decode().split("\n") for row in inputs.unpad()]
+        return Frames.pad([torch.cat([self._decode(*line.split("/"))[1] for line in lines]) for lines in texts])
 
-    def _decode(self, word: str) -> tuple[list[str], Tensor]:
-        if word not in self._decoded:
+    def _decode(self, word: str, phones: str = "") -> tuple[list[str], Tensor]:
+        """Along these phones, or else along the word's usual ones."""
+        if (word, phones) not in self._decoded:
+            forced = phones or self._known.get(word) or LETTER_A.get(word, "")
             with torch.no_grad(), full_precision(self.entries.device):
-                self._decoded[word] = self._run(word, self._known.get(word, "").split())
-        return self._decoded[word]
+                self._decoded[word, phones] = self._run(re.sub("[._]", "", word), forced.split())
+        return self._decoded[word, phones]
 
     def _run(self, word: str, forced: list[str]) -> tuple[list[str], Tensor]:
         state = None
@@ -106,22 +129,19 @@ class G2p(TextEncoder):
             states.append(state)
         return phones, torch.stack(states)
 
-    def _read_lexicon(self, path: Path) -> str:
-        entries = []
+    def _read_lexicon(self, path: Path) -> dict[str, list[str]]:
+        """Each word's pronunciations."""
+        entries: dict[str, list[str]] = {}
         for number, word, phones in read_lexicon(path):
             phones = [phone.upper() for phone in phones]
-            if not phones or not all(map(_symbols, phones)):
+            if not all(map(_symbols, phones)):
                 raise UserError(f"{path}:{number}: expected a word and its ARPAbet phones, as in 'blue B L UW1'")
-            spelled = self.words(word)
+            spelled = english_words(word.lower(), known={word.lower()})
             if len(spelled) != 1:
                 raise UserError(f"{path}:{number}: text is split into '{' '.join(spelled)}', so give each its own line")
-            entries.append(" ".join([*spelled, *phones]) + "\n")
-        return "".join(entries)
+            entries.setdefault(spelled[0], []).append(" ".join(phones))
+        return entries
 
 
 def _symbols(phone: str) -> list[int]:
     return [number for number, known in enumerate(PHONES, FIRST_PHONE) if phone in (known, plain_phone(known))]
-
-
-def _packaged(distribution: str, file: str) -> Path:
-    return Path(str(importlib.metadata.distribution(distribution).locate_file(file)))

@@ -1,9 +1,8 @@
 """Text encoders for any language: they give a text's units by number, and leave it to the network to embed them."""
 
-import functools
 import io
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,9 +10,8 @@ import torch
 from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
-from givekws.data.alignments import plain_phone
 from givekws.data.tables import read_lexicon
-from givekws.data.words import plain_words
+from givekws.data.words import plain_words, written_text
 from givekws.encoders.base import TextEncoder, TrainingSet, text_encoders
 from givekws.errors import UserError
 from givekws.frames import Frames
@@ -22,18 +20,6 @@ from givekws.weights import tensor_text, text_tensor
 MAX_UNITS = 16_000  # a dump's two bytes a value keep that many numbers apart
 # Thai, Lao, Burmese, Khmer, kana and Han, which are written without spaces.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
-
-
-def known_units(encoder: TextEncoder) -> Callable[[str | None], tuple[str, ...]]:
-    """Gives a transcript's units without stress marks, or none if it cannot be pronounced."""
-
-    @functools.cache
-    def units(text: str | None) -> tuple[str, ...]:
-        with suppress(UserError):
-            return tuple(map(plain_phone, encoder.text_units(text or "")))
-        return ()
-
-    return units
 
 
 class _Numbered(TextEncoder):
@@ -50,7 +36,7 @@ class _Numbered(TextEncoder):
 
 @text_encoders.register("lexicon")
 class Lexicon(_Numbered):
-    """`lexicon` is Kaldi's `lexicon.txt`: a word and its phones on each line. A word's first pronunciation counts.
+    """`lexicon` is Kaldi's `lexicon.txt`: a word and its phones on each line. Its first entry is a word's usual one.
 
     A stretch of text that is no entry, such as a Chinese sentence, is split into the fewest entries.
     """
@@ -61,32 +47,38 @@ class Lexicon(_Numbered):
 
     def load_pretrained(self) -> None:
         entries = []
-        for number, word, phones in read_lexicon(self.lexicon):
-            if not phones or re.fullmatch(r"\d*\.\d+", phones[0]):
-                raise UserError(f"{self.lexicon}:{number}: expected a word and its phones, with no probability")
-            entries.append(" ".join(["".join(plain_words(word)), *phones]))
-        self.restore({"entries": text_tensor("\n".join(entry for entry in entries if not entry.startswith(" ")))})
+        for _, word, phones in read_lexicon(self.lexicon):
+            if name := _entry_name(list(filter(None, map(plain_words, word.split())))):
+                entries.append(" ".join([name, *phones]))
+        self.restore({"entries": text_tensor("\n".join(entries))})
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.entries = nn.Buffer(state["entries"])  # the pronunciations as text, so that a model folder carries them
-        self._known = {
-            word: phones for word, *phones in map(str.split, reversed(tensor_text(self.entries).splitlines()))
-        }
+        self._known: dict[str, list[list[str]]] = {}
+        for word, *phones in map(str.split, tensor_text(self.entries).splitlines()):
+            if phones not in self._known.setdefault(word, []):
+                self._known[word].append(phones)
         if not self._known:
             raise UserError(f"{self.lexicon} holds no words")
         self._longest = max(map(len, self._known))
-        self._set_inventory(sorted({phone for phones in self._known.values() for phone in phones}))
+        self._most_words = 1 + max(word.count("_") for word in self._known)
+        self._set_inventory(sorted({phone for ways in self._known.values() for phone in ways[0]}))
+        usual = set(self.inventory)  # the network embeds no others
+        self._known = {word: [way for way in ways if usual.issuperset(way)] for word, ways in self._known.items()}
 
     def words(self, text: str) -> list[str]:
-        found = []
-        for token in text.split():
-            pieces = plain_words(token)
-            found += (
-                [joined] if (joined := "".join(pieces)) in self._known else [w for p in pieces for w in self._split(p)]
-            )
+        tokens, found = [pieces for token in text.split() if (pieces := plain_words(token))], list[str]()
+        while tokens:
+            phrases = (_entry_name(tokens[:count]) for count in range(self._most_words, 0, -1))
+            entry = next((phrase for phrase in phrases if phrase in self._known), "")
+            found += [entry] if entry else [word for piece in tokens[0] for word in self._split(piece)]
+            del tokens[: entry.count("_") + 1]
         return found
 
     def units(self, word: str) -> list[str]:
+        return self._known[word][0]
+
+    def pronunciations(self, word: str) -> list[list[str]]:
         return self._known[word]
 
     def _split(self, stretch: str) -> list[str]:
@@ -105,6 +97,11 @@ class Lexicon(_Numbered):
         return best[len(stretch)]
 
 
+def _entry_name(tokens: list[list[str]]) -> str:
+    """Each token's pieces are joined, as those of "e-mail" are, and the tokens of "new york" by an underscore."""
+    return "_".join("".join(pieces) for pieces in tokens)
+
+
 @text_encoders.register("sentencepiece")
 class SentencePiece(_Numbered):
     """Each character of the training text is a unit, as are its `merges` commonest joins. Others become their bytes.
@@ -119,7 +116,7 @@ class SentencePiece(_Numbered):
     def fit(self, data: TrainingSet) -> None:
         from sentencepiece import SentencePieceTrainer
 
-        words = [word for clip in data.clips for word in plain_words(clip.text or "")]
+        words = [word for clip in data.clips for word in plain_words(written_text(clip.text or ""))]
         if not words:
             raise UserError("sentencepiece learns its units from the training set's transcripts, which hold no words")
         SentencePieceTrainer.train(

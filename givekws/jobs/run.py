@@ -145,14 +145,17 @@ class Jobs:
 
 
 class _Launch:
-    """Jobs under way. With `echo`, their logs are shown as they grow."""
+    """Jobs under way. With `echo`, their logs are shown as they grow, and otherwise only their warnings."""
 
     def __init__(
         self, process: subprocess.Popen, folder: Path, shares: list[list[Task]], logs: list[Path | None], echo: bool
     ) -> None:
         self.process, self.folder, self.logs = process, folder, logs
         self.number = {task.result: number for number, tasks in enumerate(shares, 1) for task in tasks}
-        self.started, self.shown = time.monotonic(), {file: 0 for file in logs if file and echo}
+        followed = [file for file in logs if file and echo]
+        self.level = logging.INFO if followed else logging.WARNING
+        followed = followed or [folder / f"{number}.warnings" for number in range(1, len(shares) + 1)]
+        self.started, self.shown = time.monotonic(), dict.fromkeys(followed, 0)  # the bytes shown of each
 
     def wait_for(self, task: Task) -> None:
         ended = None
@@ -181,7 +184,7 @@ class _Launch:
             self.shown[path] += len(text + newline)
             for line in text.decode(errors="replace").splitlines():
                 if line and not line.startswith(("#", "givekws: error:")):
-                    log.info(line)
+                    log.log(self.level, line)
 
     def _failure(self, number: int, reason: str) -> UserError:
         file = self.logs[number - 1]

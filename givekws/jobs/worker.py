@@ -57,6 +57,9 @@ def work(folder: Path, number: int, command: list[str]) -> None:
             return _torchrun(folder, brief, command)
     if brief.processes and os.environ["RANK"] != "0":
         logging.getLogger("givekws").setLevel(logging.WARNING)
+    warnings = logging.FileHandler(folder / f"{number}.warnings", encoding="utf-8", delay=True, errors="replace")
+    warnings.setLevel(logging.WARNING)
+    logging.getLogger("givekws").addHandler(warnings)
     if brief.jobs > 1:
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # read when torch is imported
     try:

@@ -13,7 +13,8 @@ from givekws.data.alignments import as_intervals
 from givekws.data.clip import MAX_SENTENCE_SECONDS
 from givekws.data.datadir import DataDir
 from givekws.encoders import TextEncoder, TrainingSet, text_encoders
-from givekws.encoders.units import known_units
+from givekws.encoders.extract import has_words
+from givekws.encoders.pronunciations import known_units, phrases
 from givekws.errors import UserError
 from givekws.files import read_text, write_lines
 from givekws.stages import preflight
@@ -32,10 +33,10 @@ def holds_sentences(experiment: Experiment, sets: Mapping[str, DataDir]) -> bool
         return False
     if sets.keys() - {"train", "dev"}:
         return True
-    encoder, longest = _text_encoder(experiment, sets), experiment.config.mining.max_words
+    encoder, longest = text_encoder(experiment, sets["train"]), experiment.config.mining.max_words
     units = known_units(encoder)
     return any(
-        units(clip.text) and len(encoder.words(clip.text or "")) > longest for clip in sets["train"].clips.values()
+        units(clip.text) and len(encoder.spoken(clip.text or "")) > longest for clip in sets["train"].clips.values()
     )
 
 
@@ -59,7 +60,7 @@ def mined_sets(experiment: Experiment, sentences: Mapping[str, DataDir]) -> dict
 
 
 def _mine(experiment: Experiment, sentences: Mapping[str, DataDir], made_from: object, dump: Dump) -> None:
-    encoder, config, ready = _text_encoder(experiment, sentences), experiment.config, {}
+    encoder, config, ready = text_encoder(experiment, sentences["train"]), experiment.config, {}
     for name, data in sentences.items():
         order = np.random.default_rng(config.mining.seed).permutation(len(data.clips))[: config.mining.max_sentences]
         clips = [
@@ -98,7 +99,7 @@ def _mine(experiment: Experiment, sentences: Mapping[str, DataDir], made_from: o
         check_losses(experiment, name, ready[name])
         log.info(f"{name}: {len(ready[name].clips):,} sentences with word times, {len(words):,} of them by aligning")
 
-    sets = mine(ready, known_units(encoder), config.mining)
+    sets = mine(ready, known_units(encoder), phrases(encoder), config.mining)
     for name, data in ready.items():
         heir = (
             name
@@ -123,17 +124,17 @@ def _align_sentences(experiment: Experiment, data: DataDir, encoder: TextEncoder
     return Aligned(words=dict(zip(words, as_intervals(words.values()), strict=True)), failed=failed)
 
 
-def _text_encoder(experiment: Experiment, sentences: Mapping[str, DataDir]) -> TextEncoder:
-    """One that learns its units does so from the training sentences here, and again from their keywords in stage 2."""
+def text_encoder(experiment: Experiment, data: DataDir) -> TextEncoder:
+    """One that learns its units does so from these transcripts here, and again from the training set in stage 2."""
     encoder = text_encoders.build(experiment.config.choice("text_encoder"))
     encoder.load_pretrained()
     if encoder.needs_fit:
-        encoder.fit(TrainingSet(sentences["train"].having("text"), {}, experiment.runtime))
+        encoder.fit(TrainingSet(data.having("text"), {}, experiment.runtime))
     return encoder
 
 
 def _unspeakable(encoder: TextEncoder, text: str | None) -> str | None:
     try:
-        return None if encoder.words(text or "") else "it has no transcript, or one with nothing to pronounce"
+        return None if has_words(encoder, text or "") else "it has no transcript, or one with nothing to pronounce"
     except UserError as error:
         return str(error)

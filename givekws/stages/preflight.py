@@ -10,7 +10,7 @@ import numpy as np
 from givekws.aligners import aligners
 from givekws.config import ENCODER_KEYS
 from givekws.data.audio import SAMPLE_RATE
-from givekws.data.clip import Clip, ark_entry, is_command
+from givekws.data.clip import Clip, is_command, source_file
 from givekws.data.datadir import DataDir
 from givekws.data.media import read_media
 from givekws.encoders import ENCODERS
@@ -123,7 +123,7 @@ def _kinds(data: DataDir) -> dict[str, int]:
     """A number for each clip, which about those share that will be merged. It is judged without reading them."""
 
     def size(source: str | None) -> object:
-        if source is None or is_command(source) or ark_entry(source):
+        if source is None or is_command(source) or source != source_file(source):
             return source
         return os.path.getsize(source)  # noqa: PTH202
 

@@ -9,15 +9,18 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from givekws.corpora import Corpus
+from givekws.corpora.base import read_corpus
 from givekws.corpora.miniature import generate
 from givekws.data.datadir import LOST, DataDir
+from givekws.encoders import text_encoders
+from givekws.encoders.pronunciations import phrases
 from givekws.errors import UserError
 from givekws.files import digest, read_text, remove_folder, replacing_folder, write_lines
 from givekws.stages import preflight
-from givekws.stages.dependencies import stage_code
+from givekws.stages.dependencies import identity, stage_code
 from givekws.stages.dump import Dump
 from givekws.stages.experiment import DOWNLOAD, Experiment
-from givekws.stages.mining import holds_sentences, mined_sets
+from givekws.stages.mining import holds_sentences, mined_sets, text_encoder
 from givekws.stages.screening import MOUTHS, SHEET, check_losses, hash_set, screen, with_relative_crops, write_sheet
 from givekws.stages.workdir import CONTENT, Sources, check_set
 from givekws.training.holdout import hold_out, with_drawn_trials
@@ -36,9 +39,9 @@ class Origin(NamedTuple):
 def run(experiment: Experiment) -> None:
     reader = experiment.reader
     corpus = _corpus(experiment, reader)
-    sets = reader.read(corpus)
+    sets = {name: _without_wordless(name, data) for name, data in read_corpus(reader, corpus).items()}
     if experiment.trains and "train" not in sets:
-        raise UserError(f"{corpus} has no set 'train'. Found: {', '.join(sets)}.")
+        raise UserError(f"{corpus} has no set 'train'. Found: {', '.join(sets)}. To score a model, give --model.")
     for name, data in sets.items():
         check_losses(experiment, name, data)
     video = "train" not in sets or any(clip.video for clip in sets["train"].clips.values())
@@ -59,6 +62,9 @@ def run(experiment: Experiment) -> None:
     origins = {name: Origin(contents[name], digest(contents[name], data.files, code)) for name, data in sets.items()}
     if "train" in sets and "dev" not in sets:
         origins |= dict.fromkeys(["train", "dev"], Origin(*(digest(part, "split") for part in origins["train"])))
+    if "dev" in origins and not ("dev" in sets and sets["dev"].trials):  # its trials may be drawn
+        encoder = identity(text_encoders, experiment.config.choice("text_encoder"), work)
+        origins["dev"] = origins["dev"]._replace(whole=digest(origins["dev"].whole, encoder))
     names = sorted(origins, key=lambda name: (name != "train", not name.startswith("dev"), "seen" not in name, name))
     kept = work.sources if work.sources.corpus == str(corpus) or _is_a_copy(work.path, origins) else Sources()
     found = Sources(
@@ -83,6 +89,15 @@ def run(experiment: Experiment) -> None:
                 _write(experiment, sets[name], {work.path / "data" / part: origins[part] for part in parts}, mined)
 
 
+def _without_wordless(name: str, data: DataDir) -> DataDir:
+    """Corpora of conversation have many utterances of laughter or noise. They are no loss, unless trials name them."""
+    spoken = [clip.id for clip in data.clips.values() if clip.text is None or clip.has("text")]
+    if data.trials or len(spoken) == len(data.clips):
+        return data
+    log.info(f"{name}: leaving out {len(data.clips) - len(spoken):,} utterances that hold only tags, such as [noise]")
+    return data.subset(spoken)
+
+
 def _write(experiment: Experiment, data: DataDir, origins: dict[Path, Origin], mined: bool) -> None:
     """Write a set to its folder or, given two, split it into `train` and `dev`."""
     (path, origin), split = next(iter(origins.items())), len(origins) == 2
@@ -92,7 +107,7 @@ def _write(experiment: Experiment, data: DataDir, origins: dict[Path, Origin], m
     for (path, origin), part in zip(origins.items(), hold_out(data) if split else [data], strict=True):
         held_out = split and path.name == "dev"
         if path.name == "dev" and part.trials is None:
-            part = with_drawn_trials(part)
+            part = with_drawn_trials(part, phrases(text_encoder(experiment, data)))
         if held_out:
             part = replace(part, lost={}, lost_trials=[])
         with replacing_folder(path) as folder:

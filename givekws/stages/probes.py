@@ -16,7 +16,7 @@ from givekws.data.clip import MEDIA
 from givekws.data.datadir import DataDir
 from givekws.encoders.extract import extract
 from givekws.encoders.folder import describe_encoder, load_text_encoder
-from givekws.encoders.units import known_units
+from givekws.encoders.pronunciations import known_units
 from givekws.errors import UserError
 from givekws.files import read_text, write_lines
 from givekws.model.folder import ModelFolder

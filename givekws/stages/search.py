@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from givekws.data.datadir import DataDir
 from givekws.data.hits import FORMATS, KEYWORDS, SECONDS, Hit, hit_lines
 from givekws.data.keywords import keyword_id, read_keywords
 from givekws.data.recordings import Recording
-from givekws.data.words import plain_words
+from givekws.data.words import plain_words, written_text
 from givekws.decoding.keyword import Keyword
 from givekws.decoding.spotter import Spotter
 from givekws.errors import UserError
@@ -21,6 +22,7 @@ from givekws.runtime import Runtime
 from givekws.stages.hardware import Hardware
 
 log = logging.getLogger(__name__)
+SHOWN = 10  # keywords whose pronunciations are logged
 
 
 def open_spotter(path: Path, runtime: Runtime) -> Spotter:
@@ -41,16 +43,36 @@ def enroll_all(spotter: Spotter, listed: Path | None, enroll_dir: Path | None) -
     texts, takes = read_keywords(listed) if listed else {}, spotter.judge.takes(0)
     examples: dict[object, list[Recording]] = defaultdict(list)
     for clip in DataDir.read(enroll_dir).clips.values() if enroll_dir else ():
-        key = tuple(plain_words(clip.text or "")) or clip.id
+        key = _words(clip.text or "") or clip.id
         if not listed and key not in examples:
-            texts[keyword_id(clip.text or clip.id)] = clip.text or ""
+            texts[keyword_id(written_text(clip.text or "") or clip.id)] = (
+                clip.text if clip.text and clip.has("text") else ""
+            )
         examples[key] += [own] if (own := Recording.of_clip(clip, takes)).sources else []
     found = {}
     for name, text in texts.items():
-        own_examples = examples[tuple(plain_words(text)) or name]
+        own_examples = examples[_words(text) or name]
         spoken = [text] if text and ("text" in takes or not own_examples) else []
         found[spotter.enroll_recordings(name, spoken, own_examples)] = text
     return found
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(plain_words(written_text(text)))
+
+
+def log_pronunciations(keywords: Sequence[Keyword]) -> None:
+    spoken = [keyword for keyword in keywords if keyword.pronunciations]
+    for keyword in spoken[:SHOWN]:
+        log.info(f"{keyword.name}: {', or '.join(keyword.pronunciations)}")
+    if len(spoken) > SHOWN:
+        log.info(f"'givekws pronounce' also shows the other {len(spoken) - SHOWN:,} keywords' pronunciations")
+
+
+class Found(NamedTuple):
+    hits: list[Hit]  # with the rejected spans
+    searched: list[Recording]
+    faults: list[str]  # why the other recordings could not be searched
 
 
 @dataclass(frozen=True)
@@ -60,17 +82,27 @@ class Searching:
     false_alarms: float | None
     threshold: float | None
 
-    def run(self, recordings: Sequence[Recording], hardware: Hardware) -> list[Hit]:
-        """With the rejected spans."""
+    def run(self, recordings: Sequence[Recording], hardware: Hardware) -> Found:
+        """A recording that cannot be searched costs only itself."""
         # Here, so that a rate which the model cannot keep is reported to the user and not in a job's log.
         open_spotter(self.model, hardware.here).thresholds(self.false_alarms, self.threshold)
-        jobs = hardware.jobs(networks=True, decoding=True, shared=True)
+        log_pronunciations(self.keywords)
+        jobs, found = hardware.jobs(networks=True, decoding=True, shared=True), Found([], [], [])
         work = functools.partial(self._hits, hardware.runtime)
-        return [Hit(*hit) for hits in jobs.map("search", work, recordings, None, 1) for hit in hits]
+        for (hits, fault), recording in zip(jobs.map("search", work, recordings, None, 1), recordings, strict=True):
+            if fault is None:
+                found.hits.extend(Hit(*hit) for hit in hits)
+                found.searched.append(recording)
+            elif fault not in found.faults:
+                found.faults.append(fault)
+        return found
 
-    def _hits(self, runtime: Runtime, recording: Recording) -> list[Hit]:
+    def _hits(self, runtime: Runtime, recording: Recording) -> tuple[list[Hit], str | None]:
         spotter = open_spotter(self.model, runtime)
-        return spotter.search_recordings(self.keywords, [recording], self.false_alarms, self.threshold)
+        try:
+            return spotter.search_recordings(self.keywords, [recording], self.false_alarms, self.threshold), None
+        except UserError as error:
+            return [], str(error)
 
 
 def recordings_of(data: DataDir, streams: Collection[str]) -> list[Recording]:

@@ -18,11 +18,12 @@ from givekws.data.keywords import read_keywords
 from givekws.data.media import clip_seconds
 from givekws.data.mouth_video import shows_mouth
 from givekws.data.trials import Trials, write_scores
-from givekws.data.words import plain_words
 from givekws.decoding.calibrate import calibrate
 from givekws.decoding.judge import Judge
 from givekws.decoding.media import Sentence, feature_tables, with_sentences
 from givekws.decoding.trials import Scored, Tables, score_trials
+from givekws.encoders.folder import load_text_encoder
+from givekws.encoders.pronunciations import phrases
 from givekws.errors import UserError, refuse
 from givekws.files import write_lines
 from givekws.model.calibration import Calibration
@@ -48,16 +49,19 @@ def read_queries(folder: Path) -> DataDir:
     return DataDir.read(folder, MAX_SENTENCE_SECONDS)
 
 
-def against_keywords(data: DataDir, keywords: Path | None, enroll_dir: Path | None) -> tuple[DataDir, Trials]:
+def against_keywords(
+    model: ModelFolder, data: DataDir, keywords: Path | None, enroll_dir: Path | None
+) -> tuple[DataDir, Trials]:
     """The enrolments, and a trial of each with every utterance. Transcripts on both sides give the labels."""
     clips = DataDir.read(enroll_dir).clips if enroll_dir else {}
     listed = read_keywords(keywords) if keywords else {}
     refuse([f"'{name}' is both in {keywords} and in {enroll_dir}" for name in listed if name in clips])
     enroll = DataDir(clips | {name: Clip(name, name, name, text=text) for name, text in listed.items()})
     pairs = [(name, query) for name in enroll.clips for query in data.clips]
-    words = functools.cache(lambda text: f" {' '.join(plain_words(text))} ")
-    told = all(clip.text for side in (enroll, data) for clip in side.clips.values())
-    labels = [words(enroll.clips[e].text) in words(data.clips[q].text) for e, q in pairs] if told else None
+    labels = None
+    if all(clip.text for side in (enroll, data) for clip in side.clips.values()):
+        phrase_of = phrases(load_text_encoder(model.encoders["text"]))
+        labels = [phrase_of(data.clips[query].text).holds(phrase_of(enroll.clips[name].text)) for name, query in pairs]
     return enroll, Trials([name for name, _ in pairs], [query for _, query in pairs], labels)
 
 

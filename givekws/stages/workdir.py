@@ -104,7 +104,7 @@ class _Sets(Mapping[str, DataDir]):
 def check_set(name: str, data: DataDir, origin: object) -> None:
     """Refuse a set that cannot play its part."""
     if name == "train":
-        if untold := [clip.id for clip in data.clips.values() if not clip.text]:
+        if untold := [clip.id for clip in data.clips.values() if not (clip.text and clip.has("text"))]:
             raise UserError(
                 f"{origin}: training needs transcripts, and {len(untold):,} lack one, such as '{untold[0]}'"
             )

@@ -84,8 +84,8 @@ class Batches:
             sides = (np.array([numbers[name] for name in side]) for side in (data.trials.enroll, data.trials.query))
             self.source, count = Pairs(next(sides), next(sides), np.array(data.trials.labels)), len(data.trials)
         else:
-            texts = [clip.text or "" for clip in data.clips.values()]
-            self.source = PairDrawer(units.keywords, self.training.target_share, self.training.hard_share, texts)
+            spoken = [units.phrase_of(clip.text) for clip in data.clips.values()]
+            self.source = PairDrawer(units.keywords, self.training.target_share, self.training.hard_share, spoken)
             count = round(len(data.clips) / self.training.target_share)  # about one target for each clip
         self.pairs_per_epoch = self.training.pairs_per_epoch or count
 

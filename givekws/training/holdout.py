@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from givekws.data.datadir import DataDir
 from givekws.data.trials import Trials
+from givekws.data.words import Phrase, written_text
 from givekws.errors import UserError
 from givekws.training.pairs import PairDrawer
 
@@ -18,7 +19,10 @@ MAX_TRIALS = 2000
 
 
 def hold_out(data: DataDir) -> tuple[DataDir, DataDir]:
-    """Split a training set into `train` and `dev`, by recording if it has enough. Trials between them are dropped."""
+    """Split a training set into `train` and `dev`, by recording if it has enough. Trials between them are dropped.
+
+    If `dev` gets no trials, they are to be drawn.
+    """
     by_recording = len({clip.recording for clip in data.clips.values()}) >= 1 / SHARE
     groups: dict[str, list[str]] = defaultdict(list)
     for clip in data.clips.values():
@@ -41,23 +45,25 @@ def hold_out(data: DataDir) -> tuple[DataDir, DataDir]:
         if 1 < len({_keyword(data, name) for name in held}) < len(held):
             train = _without(data, held)
             if train.clips and (not labelled or _has_both_labels(train)):
-                return train, with_drawn_trials(data.subset(held))
+                return train, data.subset(held)
     raise UserError("the training set is too small to spare a part for validation. Give the corpus a set 'dev'.")
 
 
-def with_drawn_trials(data: DataDir) -> DataDir:
-    """Trials drawn from the spelling of the transcripts, since stage 1 does not depend on the text encoder."""
+def with_drawn_trials(data: DataDir, phrase_of: Callable[[str | None], Phrase]) -> DataDir:
+    """Drawn from the spelling, so that all text encoders get the same, less the nontargets that sound alike."""
     names = [clip.id for clip in data.having("text")]
     if not names:
         raise UserError("the set 'dev' needs trials, or transcripts to draw them from")
     drawer = PairDrawer([_keyword(data, name) for name in names])
     pairs = drawer.draw(min(5 * len(names), MAX_TRIALS), np.random.default_rng(0))
     trials = Trials([names[i] for i in pairs.enroll], [names[i] for i in pairs.query], pairs.labels.tolist())
-    return replace(data, trials=trials)
+    enroll, query = ([phrase_of(data.clips[name].text) for name in side] for side in (trials.enroll, trials.query))
+    fair = [row for row, target in enumerate(pairs.labels) if target or not query[row].holds(enroll[row])]
+    return replace(data, trials=trials.select(fair))
 
 
 def _keyword(data: DataDir, name: str) -> tuple[str, ...]:
-    return tuple(filter(str.isalnum, (data.clips[name].text or "").casefold()))
+    return tuple(filter(str.isalnum, written_text(data.clips[name].text or "").casefold()))
 
 
 def _clips_of_some_trials(trials: Trials, group_of: dict[str, list[str]]) -> set[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cpdist
 
+from givekws.data.words import Phrase
 from givekws.errors import UserError
 
 Keyword = tuple[Hashable, ...]  # its units, so that homophones are one keyword
@@ -35,11 +36,15 @@ class PairSource(Protocol):
 class PairDrawer:
     """Draws from each clip's keyword. A target is another clip of the keyword, never the clip itself.
 
-    With the clips' `texts`, a keyword and a phrase that holds its words are not drawn as negatives.
+    With the clips' `phrases`, no negative is drawn of which one side can sound like words of the other.
     """
 
     def __init__(
-        self, keywords: Sequence[Keyword], target_share: float = 0.2, hard_share: float = 0.5, texts: Sequence[str] = ()
+        self,
+        keywords: Sequence[Keyword],
+        target_share: float = 0.2,
+        hard_share: float = 0.5,
+        phrases: Sequence[Phrase] = (),
     ) -> None:
         self.shares = [target_share, (1 - target_share) * hard_share]
         numbers = {keyword: number for number, keyword in enumerate(dict.fromkeys(keywords))}
@@ -49,7 +54,7 @@ class PairDrawer:
         self.starts = self.sizes.cumsum() - self.sizes
         if len(numbers) < 2 or self.sizes.max() < 2:
             raise UserError("cannot draw pairs: that takes two keywords, and a keyword that is spoken in two clips")
-        self.words = [f" {texts[clip].casefold()} " for clip in self.clips[self.starts]] if texts else None
+        self.phrases = [phrases[clip] for clip in self.clips[self.starts]] if phrases else None
         near = near_keywords(list(numbers))
         near = near[~self._holding(*near.T)]
         self.near, self.near_sizes = near[:, 1], np.bincount(near[:, 0], minlength=len(numbers))
@@ -85,10 +90,10 @@ class PairDrawer:
         return enroll, query
 
     def _holding(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        if not (words := self.words):
+        if not (phrases := self.phrases):
             return np.zeros(len(first), bool)
         pairs = zip(first.tolist(), second.tolist(), strict=True)
-        return np.array([words[a] in words[b] or words[b] in words[a] for a, b in pairs], bool)
+        return np.array([phrases[a].overlaps(phrases[b]) for a, b in pairs], bool)
 
 
 def near_keywords(keywords: Sequence[Keyword]) -> np.ndarray:

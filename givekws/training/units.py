@@ -8,6 +8,7 @@ from rapidfuzz.distance import LCSseq
 
 from givekws.data.alignments import Interval, plain_phone
 from givekws.encoders import TextEncoder
+from givekws.encoders.pronunciations import phrases
 from givekws.objectives import Units
 from givekws.runtime import send
 from givekws.training.windows import Windows
@@ -23,6 +24,7 @@ class UnitTable:
         units = {text: encoder.text_units(text) for text in set(texts.values())}
         keywords = {text: tuple(map(plain_phone, row)) for text, row in units.items()}
         self.keywords = [keywords[text] for text in texts.values()]
+        self.phrase_of = phrases(encoder)
         self.lengths = np.array([len(row) for row in self.keywords])
         self.starts = self.lengths.cumsum() - self.lengths
         # The last entry of each array is the padding.

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from helpers import write
 
 from givekws.aligners.sphinx import Sphinx
+from givekws.corpora.miniature.speech import speak
 from givekws.data.alignments import by_utterance, read_ctm
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
+from givekws.data.media import write_audio
 from givekws.encoders.g2p import G2p
 from givekws.errors import UserError
 
@@ -35,3 +38,19 @@ def test_a_clip_that_cannot_be_aligned_is_listed_and_harms_no_other(corpus):
 def test_other_phones_are_refused():
     with pytest.raises(UserError, match="only English ARPAbet phones"):
         Sphinx().align([], {}, {"ni": ["n", "i3"]})
+
+
+def test_tags_are_no_words_and_unknown_speech_keeps_its_place(givekws, tmp_path):
+    samples = speak("green ships follow the blue moon", "m1", 150, 50)[0]
+    write_audio(tmp_path / "a.wav", 0.9 * samples + np.random.default_rng(0).normal(0, 1e-3, len(samples)))
+    texts = {"a": "[noise] green ships follow the {LG} blue moon [laughter]", "b": "green ships <unk> the blue moon"}
+    texts["c"] = "[noise]"
+    files = {
+        "wav_scp": "a a.wav\nb a.wav\nc a.wav\n",
+        "text": "".join(f"{key} {text}\n" for key, text in texts.items()),
+    }
+    assert givekws("align", write(tmp_path / "data", **files), tmp_path / "ali").status == 0
+    tagged, unknown = read_ctm(tmp_path / "ali/words.ctm", [], words=True).values()
+    assert " ".join(word.label for word in tagged) == "green ships follow the blue moon"
+    assert " ".join(word.label for word in unknown) == texts["b"]
+    assert [word.start for word in unknown[4:]] == pytest.approx([word.start for word in tagged[4:]], abs=0.06)

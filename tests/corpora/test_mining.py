@@ -7,6 +7,7 @@ from givekws.corpora.mining import mine
 from givekws.data.alignments import Interval
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
+from givekws.data.words import Phrase
 from givekws.errors import UserError
 
 WORDS = [
@@ -32,6 +33,10 @@ def units(word):
     return [] if word == "???" else list(word.replace("sea", "see") if word == "sea" else word)
 
 
+def phrase_of(text):
+    return Phrase(tuple(("".join(units(word)),) for word in text.split()))
+
+
 def sound(clip):
     return "".join(unit for word in clip.text.split() for unit in units(word))
 
@@ -55,7 +60,7 @@ def source():
 
 @pytest.fixture(scope="module")
 def sets(source):
-    return mine({"train": source}, units, MiningConfig(max_trials=3000))
+    return mine({"train": source}, units, phrase_of, MiningConfig(max_trials=3000))
 
 
 def test_clips_are_runs_of_one_to_four_words_within_a_breath(source, sets):
@@ -95,7 +100,7 @@ def test_trials_are_one_to_four_and_fair(sets, name):
 
 def test_mining_follows_its_seed_and_keeps_given_sets_apart():
     given = {"train": sentences(0, 200), "test": sentences(1, 60, "t")}
-    first, again, other = (mine(given, units, MiningConfig(seed=seed)) for seed in (0, 0, 1))
+    first, again, other = (mine(given, units, phrase_of, MiningConfig(seed=seed)) for seed in (0, 0, 1))
     assert first == again != other
     assert {clip.speaker for name in ("eval_seen", "eval_blind") for clip in first[name].clips.values()} == {"ts0"}
     train, dev = ({clip.recording for clip in first[name].clips.values()} for name in ("train", "dev"))
@@ -104,4 +109,4 @@ def test_mining_follows_its_seed_and_keeps_given_sets_apart():
 
 def test_too_few_sentences_are_refused():
     with pytest.raises(UserError, match="sentences repeat too few keywords"):
-        mine({"train": sentences(1, 3)}, units, MiningConfig())
+        mine({"train": sentences(1, 3)}, units, phrase_of, MiningConfig())

@@ -1,5 +1,5 @@
 import pytest
-from helpers import write
+from helpers import lay_out
 
 from givekws.corpora.grid import Grid
 from givekws.corpora.librispeech import LibriSpeech
@@ -8,11 +8,6 @@ from givekws.errors import UserError
 
 PRETRAIN = "Text:  HELLO {LG} THERE\nConf:  4\n\n"
 PRETRAIN += "WORD\tSTART\tEND\tASDSCORE\nHELLO 0.1 0.4 7.2\n{LG} 0.4 0.5 1\nTHERE 0.5 0.9 6\n"
-
-
-def lay_out(folder, files):
-    for name, text in files.items():
-        write((folder / name).parent, **{(folder / name).name: text})
 
 
 def texts(sets):

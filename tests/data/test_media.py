@@ -3,11 +3,14 @@ import wave
 import av
 import numpy as np
 import pytest
-from helpers import encode, tone
+from helpers import encode, tone, write
+from PIL import Image
 
-from givekws.data import containers
+from givekws.data import timeline
 from givekws.data.clip import Clip
+from givekws.data.datadir import DataDir
 from givekws.data.media import read_media, write_audio, write_video
+from givekws.data.recordings import Recording
 from givekws.errors import UserError
 
 
@@ -65,7 +68,7 @@ def test_bad_media_is_refused_by_name(tmp_path):
         (("audio", "echo no such tool >&2; exit 3 |"), "failed with status 3: no such tool"),
         (("video", whole), "whole.wav has no video stream"),
         (("video", tmp_path / "cut.mp4"), "cut.mp4"),
-        (("video", grey_steps(tmp_path / "face.mp4", [0], size=128)), "face.mp4 is 128x128"),
+        (("video", grey_steps(tmp_path / "face.mp4", [0], size=192)), "face.mp4 is 192x192"),
     ]:
         with pytest.raises(UserError, match=message):
             read(*arguments)
@@ -141,8 +144,8 @@ def test_a_rotation_flag_is_followed(tmp_path, degrees, mirrored):
 @pytest.mark.parametrize("stream", ["audio", "video"])
 def test_a_segment_does_not_decode_the_whole_recording(tmp_path, monkeypatch, stream):
     path = encode(tmp_path / "a.mp4", levels(np.arange(3000) / 25), samples=[melody(16000, 120)])
-    times, decode = [], containers._decode
-    monkeypatch.setattr(containers, "_decode", lambda *a: (times.append(t.start) or t for t in decode(*a)))
+    times, decode = [], timeline._decode
+    monkeypatch.setattr(timeline, "_decode", lambda *a: (times.append(t.start) or t for t in decode(*a)))
     read(stream, path, 70, 71)
     assert 55 < min(times) <= 70 and max(times) < 72
 
@@ -153,3 +156,45 @@ def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
     assert "Éloï".encode("latin-1") in file.read_bytes()
     (samples,) = read_media("audio", [Clip("a", "a", "s", audio=str(file))])
     np.testing.assert_allclose(samples, tone(), atol=1e-4)
+
+
+@pytest.mark.parametrize("side", [64, 88, 112, 128])
+def test_another_toolkits_mouth_crop_is_a_mouth(corpus, tmp_path, side):
+    mouth = read("video", corpus / "media/m1-blue.mp4")
+    path = encode(tmp_path / "a.mp4", [np.asarray(Image.fromarray(frame).resize((side, side))) for frame in mouth])
+    assert np.abs(read("video", path).astype(int) - mouth).mean() < 8
+
+
+def test_channels_in_opposite_phase_do_not_cancel_and_one_may_be_named(tmp_path):
+    path = encode(tmp_path / "a.wav", samples=[tone(), -tone()], audio="pcm_s16le")
+    for suffix, expected in {"": tone(), "#channel=2": -tone()}.items():
+        assert read("audio", f"{path}{suffix}") == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(UserError, match="has no channel 3"):
+        read("audio", f"{path}#channel=3")
+
+
+def test_the_default_track_is_read_unless_another_is_chosen(tmp_path):
+    with av.open(str(path := tmp_path / "a.mkv"), "w") as container:
+        tracks = [container.add_stream("pcm_f32le", 16000, layout="mono") for _ in range(2)]
+        tracks[1].disposition = av.stream.Disposition.default
+        for track, samples in zip(tracks, [tone(hertz=200), tone()], strict=True):
+            frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+            frame.sample_rate = 16000
+            container.mux([*track.encode(frame), *track.encode(None)])
+    for number, expected in {None: tone(), 1: tone(hertz=200)}.items():
+        assert Recording.of_file(path, ["audio"], number).head(25).media["audio"] == pytest.approx(expected)
+    with pytest.raises(UserError, match="has no audio track 3"):
+        Recording.of_file(path, ["audio"], 3).head(25)
+
+
+def test_wav_scp_may_point_into_an_ark(givekws, tmp_path):
+    write_audio(tmp_path / "a.wav", tone())
+    wav, flac = (
+        (tmp_path / "a.wav").read_bytes(),
+        encode(tmp_path / "a.flac", samples=[tone()], audio="flac").read_bytes(),
+    )
+    (tmp_path / "wav.ark").write_bytes(b"u1 " + wav + b"u2 AUDIO\4" + len(flac).to_bytes(4, "little") + flac)
+    data = write(tmp_path / "data", wav_scp=f"u1 wav.ark:3\nu2 wav.ark:{len(wav) + 6}\n")
+    assert "2 utterances" in givekws("validate", data).out
+    for samples in read_media("audio", DataDir.read(data).clips.values()):
+        assert samples[:7000] == pytest.approx(tone()[:7000], abs=1e-4)

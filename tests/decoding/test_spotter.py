@@ -5,15 +5,16 @@ import re
 import shlex
 import shutil
 import tracemalloc
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pytest
-from helpers import EXACT, ROOT, logits, run, write
+from helpers import EXACT, ROOT, encode, logits, run, write
 
 from givekws import Keyword, Spotter, UserError
 from givekws.data.clip import Clip
-from givekws.data.hits import read_hits
+from givekws.data.detections import read_detections
 from givekws.data.media import read_media, write_audio, write_video
 from givekws.data.recordings import Recording
 from givekws.decoding import search
@@ -202,12 +203,35 @@ def test_spot_writes_four_formats_that_read_back_alike(givekws, able, talk, corp
     found = []
     for form in ("text", "json", "ctm", "kwslist"):
         (file := tmp_path / f"hits.{form}").write_text(givekws(*options, "--format", form).out)
-        found.append(sorted((h.keyword, h.file, h.start, round(h.end, 2)) for h in read_hits(file) if h.accepted))
+        found.append(
+            sorted((h.keyword, h.file, h.start, round(h.end, 2)) for h in read_detections(file) if h.confidence >= 0.5)
+        )
     assert found[0] == found[1] == found[2] == found[3]
     assert [hit[:2] for hit in found[0]] == [("KW-2", "talk")] * 2 + [("KW-<1", "talk")] * 3
     rows = json.loads(givekws("spot", able, talk.file, "--text", "blue", "--json", "--threshold", 0.5).out)
     assert {"file", "start", "end", "score"} <= rows[0].keys()
     assert givekws("spot", able, talk.file).refused("--text")
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_bad_file_costs_only_itself_and_damage_is_reported(givekws, able, talk, tmp_path, jobs):
+    junk, empty = write(tmp_path, **{"junk.mp4": "junk"}) / "junk.mp4", tmp_path / "empty.wav"
+    write_audio(empty, talk.audio)
+    empty.write_bytes(empty.read_bytes().partition(b"data")[0] + b"data\0\0\0\0")
+    damaged = encode(tmp_path / "gap.mkv", samples=[talk.audio], audio="flac", lost=(1, 2))
+    done = givekws("spot", able, junk, empty, talk.file, damaged, "--text", "blue", "--nj", jobs)
+    assert done.refused("junk.mp4", "empty.wav") and done.out.count(str(talk.file)) == 3
+    assert re.search(r"gap.mkv: the audio from 1\.\d+ to 2\.\d+ s is missing", done.err)
+    assert "blue: blue /B L UW1/" in done.err
+
+
+def test_each_pronunciation_of_a_keyword_is_searched_for(spotter, talk, tmp_path):
+    read, as_red = spotter.enroll("read ship"), spotter.enroll("read /R EH D/ ship")
+    assert (len(read.pronunciations), len(as_red.pronunciations), as_red.name) == (2, 1, "read ship")
+    texts = ["green /G R IY N/", "blue /B L UW/"]
+    replace(spotter.enroll(texts[0]), pronunciations=tuple(texts)).save(tmp_path / "both")
+    expected = sorted(talk.middles["green"] + talk.middles["blue"])
+    assert middles(spotter.search(Keyword.load(tmp_path / "both"), talk.file)) == pytest.approx(expected, abs=0.15)
 
 
 def test_decoding_without_trials_scores_every_utterance_against_every_keyword(

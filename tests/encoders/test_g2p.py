@@ -6,6 +6,7 @@ from givekws.encoders.english import english_words
 from givekws.encoders.extract import extract
 from givekws.encoders.folder import load_encoder, save_encoder
 from givekws.encoders.g2p import G2p
+from givekws.encoders.pronunciations import known_units, phrases
 from givekws.errors import UserError
 from givekws.registry import Choice
 from givekws.runtime import Runtime
@@ -62,3 +63,53 @@ def test_text_as_people_type_it(typed, words):
 def test_what_cannot_be_pronounced_is_refused(text, message):
     with pytest.raises(UserError, match=message):
         features(pretrained(), [text])
+
+
+@pytest.fixture(scope="module")
+def g2p():
+    return pretrained()
+
+
+@pytest.mark.parametrize(
+    ("text", "phones"),
+    [
+        ("GPU", "JH IY P IY Y UW"),
+        ("NHS", "EH N EY CH EH S"),
+        ("MP3", "EH M P IY TH R IY"),
+        ("TTS", "T IY T IY EH S"),
+        ("U.S.A.", "Y UW EH S EY"),
+        ("9 a.m.", "N AY N EY EH M"),
+        ("plan A", "P L AE N EY"),
+        ("a plan", "AH P L AE N"),
+        ("[noise] {LG} Nguyen /W IH N/ <unk> is", "W IH N IH Z"),
+    ],
+)
+def test_letters_are_said_by_name_and_given_phones_win(g2p, text, phones):
+    assert known_units(g2p)(text) == tuple(phones.split())
+    assert features(g2p, [text])[text].shape == (len(phones.split()), 256)
+
+
+def test_homophones_and_all_pronunciations_are_one_word(g2p):
+    phrase = phrases(g2p)
+    for sentence, keyword in [
+        ("I read it", "red"),
+        ("I read it", "reed it"),
+        ("the US navy", "U.S."),
+        ("2 ships", "too"),
+    ]:
+        assert phrase(sentence).holds(phrase(keyword))
+    for sentence, keyword in [
+        ("bread", "red"),
+        ("red", "reed"),
+        ("blue <unk> now", "blue now"),
+        ("[noise] a", "noise"),
+    ]:
+        assert not phrase(sentence).holds(phrase(keyword))
+
+
+def test_a_shown_pronunciation_can_be_edited_and_given_back(givekws):
+    shown = givekws("pronounce", "--text", "read it").out.rstrip("\n").split("\t")
+    assert shown[0] == "read_it" and {"read /R EH1 D/ it /IH1 T/", "read /R IY1 D/ it /IH1 T/"} <= set(shown)
+    assert givekws("pronounce", "--text", "read /r ey d/ it /IH1 T/").out == "read_it\tread /R EY1 D/ it /IH1 T/\n"
+    assert givekws("pronounce", "--text", "read /R E D/").refused("unknown ARPAbet phone 'E'")
+    assert givekws("pronounce", "--text", "[noise]").refused("nothing to pronounce")

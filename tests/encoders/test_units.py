@@ -4,7 +4,8 @@ from helpers import write
 from givekws.data.clip import Clip
 from givekws.encoders import TrainingSet
 from givekws.encoders.english import english_words
-from givekws.encoders.units import Lexicon, SentencePiece, known_units
+from givekws.encoders.pronunciations import known_units
+from givekws.encoders.units import Lexicon, SentencePiece
 from givekws.errors import UserError
 from givekws.runtime import Runtime
 
@@ -26,9 +27,28 @@ def test_a_lexicon_splits_unspaced_text_and_keeps_tones(lexicon):
             lexicon.words(text)
 
 
-def test_a_lexicon_with_probabilities_is_refused(tmp_path):
-    with pytest.raises(UserError, match="lexiconp:1: expected a word and its phones"):
-        Lexicon(write(tmp_path, lexiconp="a 1.0 x") / "lexiconp").load_pretrained()
+@pytest.mark.parametrize(
+    "entries",
+    [
+        "blue 1.0 b l u\n",
+        "blue 1 b l u\n",
+        "blue\t0.99\t0.05\t1.0\t1.0\tb l u\n",
+        "blue 0.2 b l y\nblue 1.0 b l u\n",
+        ";;; a comment\nBLUE  b l u # a colour\nBLUE(2)  b l y\n",
+    ],
+)
+def test_probabilities_and_comments_are_no_phones(tmp_path, entries):
+    (encoder := Lexicon(write(tmp_path, lexicon=entries) / "lexicon")).load_pretrained()
+    assert encoder.text_units("blue") == ["b", "l", "u"]
+
+
+def test_an_entry_may_be_several_words_and_a_phone_may_be_a_number(tmp_path):
+    (
+        encoder := Lexicon(write(tmp_path, lexicon="new york\tn u y o k\nnew\tn y u\nneuf 9 f\n") / "lexicon")
+    ).load_pretrained()
+    assert encoder.text_units("New York new neuf") == [*"nuyok", *"nyu", *"9f"]
+    with pytest.raises(UserError, match="bare:1: expected a word and its phones"):
+        Lexicon(write(tmp_path, bare="a 1.0") / "bare").load_pretrained()
 
 
 def test_sentencepiece_learns_units_and_spells_what_it_has_not_seen():

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import dumps, kinds, lay_out_pairs, write
+from helpers import dumps, kinds, lay_out_pairs, spelt, write
 
 from givekws.data.arks import read_matrices
 from givekws.data.clip import Clip
@@ -15,7 +15,7 @@ from givekws.data.timeline import Stream
 from givekws.data.trials import Trials
 from givekws.encoders.folds import split_into_folds
 from givekws.stages import extraction, features
-from givekws.training.holdout import hold_out
+from givekws.training.holdout import hold_out, with_drawn_trials
 
 # Its first feature says whether it was fitted on the clip. The others tell the clip's level, under a sign of its own.
 MEMORISER = """
@@ -93,6 +93,7 @@ def test_held_out_clips_are_not_in_train(shape):
     labels = [clips[str(a)].text == clips[str(b)].text for a, b in listed]
     trials = Trials([str(a) for a, _ in listed], [str(b) for _, b in listed], labels)
     train, dev = hold_out(DataDir(clips, None if shape == "no trials" else trials))
+    dev = dev if dev.trials else with_drawn_trials(dev, spelt)
     assert len(train.clips) >= 130 and 16 <= len(dev.clips) <= 30 and set(dev.trials.labels) == {True, False}
     for part in (train, dev):
         assert {name for pair in part.trials or () for name in pair} <= part.clips.keys()

@@ -2,6 +2,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from helpers import spelt
 from rapidfuzz.distance import Levenshtein
 
 from givekws.data.alignments import Interval
@@ -62,6 +63,8 @@ def test_only_the_phones_in_common_get_times():
 
 def test_a_phrase_and_a_keyword_within_it_are_no_negative():
     texts = ["bin blue", "bin blue a", "blue", "bin glue", "red"] * 2
-    pairs = PairDrawer([tuple(text) for text in texts], texts=texts).draw(2000, np.random.default_rng(0))
+    pairs = PairDrawer([tuple(text) for text in texts], phrases=[*map(spelt, texts)]).draw(
+        2000, np.random.default_rng(0)
+    )
     met = {frozenset((texts[e], texts[q])) for e, q, target in zip(*pairs, strict=True) if not target}
     assert len(met) == 10 - 3 and not any(pair <= set(texts[:3]) for pair in met)

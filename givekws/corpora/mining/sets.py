@@ -13,6 +13,7 @@ from givekws.corpora.mining.trials import CLOSE, RANDOM, draw_trials
 from givekws.data.alignments import Alignment, by_utterance
 from givekws.data.datadir import DataDir
 from givekws.data.trials import Trials
+from givekws.data.words import Phrase
 from givekws.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,10 @@ Keywords = dict[str, list[Run]]
 
 
 def mine(
-    sentences: Mapping[str, DataDir], units: Callable[[str], Sequence[str]], config: MiningConfig
+    sentences: Mapping[str, DataDir],
+    units: Callable[[str], Sequence[str]],
+    phrase_of: Callable[[str], Phrase],
+    config: MiningConfig,
 ) -> dict[str, DataDir]:
     """`sentences` has `train`, and perhaps `dev` and evaluation sets. Those that it lacks are split from `train`."""
     cutter, pools = Cutter(config, units), dict(sentences)
@@ -54,7 +58,7 @@ def mine(
         found[f"{name}_blind"] = blind_pool, blind[name]
     sets = {}
     for name, (pool, keywords) in found.items():
-        trials = None if name == "train" else draw_trials(keywords, cutter.rng)
+        trials = None if name == "train" else draw_trials(keywords, phrase_of, cutter.rng)
         if len(keywords) > 1 and (trials is None or len(trials)):
             sets[name] = _data_dir(pool, keywords, trials)
             log.info(f"mined {name}: {_statistics(sets[name], keywords, sets['train'])}")

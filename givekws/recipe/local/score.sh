@@ -12,6 +12,7 @@ data=${*: -2:1}
 decoded=${*: -1}
 
 if [ -f "$decoded/kwslist.xml" ]; then
+    [ ! -f "$data/segments" ] || set -- --segments "$data/segments" "$@"
     results=$(givekws score-search "${@:1:$#-2}" "$data/words.ctm" "$decoded")
 else
     [ ! -f "$decoded/trials" ] || data=$decoded
