@@ -58,7 +58,7 @@ def spoken_english(text: str, known: Container[str] = ()) -> list[str]:
     for token in re.finditer(rf"(?<![\w'])a\.(?:'s)?|{_WORD.pattern}|[^\sA-Za-z]", text):
         if token[0].isascii() and token[0][0].isalpha():
             words += (_spelt(token[0]) if _is_acronym(token[0], cased, alone, known) else token[0].lower()).split()
-        elif unicodedata.category(token[0])[0] in "LNS":
+        elif unicodedata.category(token[0]).startswith(("L", "N", "S", "Cs")):  # Cs: bytes that were not UTF-8
             words.append(token[0].lower())
     return words
 

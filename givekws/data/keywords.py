@@ -91,7 +91,7 @@ def _with_pronunciation(text: str, units: str) -> str:
 def _delimiter(path: Path, lines: Sequence[str]) -> str | None:
     """A comma in a typed line is punctuation, unless every line has one as programs write it, or after an id."""
     filled = [line.strip() for line in lines if _is_filled(line)]
-    if any("\t" in line for line in filled) or path.suffix.lower() == ".tsv":
+    if any("\t" in line for line in filled):
         return "\t"
     for mark in ";|,":
         joins = (re.search(rf"(?!\d,\d{{3}}\b).[{mark}]\S|[{mark}]$", line) for line in filled)
@@ -100,7 +100,7 @@ def _delimiter(path: Path, lines: Sequence[str]) -> str | None:
             return mark
     if path.suffix.lower() == ".csv":
         return ";" if all(";" in line for line in filled) else ","
-    return None
+    return "\t" if path.suffix.lower() == ".tsv" else None
 
 
 def _without_empty_columns(rows: list[Row]) -> list[Row]:
