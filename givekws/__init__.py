@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from givekws.data.hits import Hit
-    from givekws.decoding.keyword import Keyword
-    from givekws.decoding.spotter import Spotter
     from givekws.errors import UserError
     from givekws.frames import Frames
+    from givekws.inference.spotter import Spotter
+    from givekws.model.keyword import Keyword
 
 __version__ = "0.2.0.dev0"
 __all__ = ["Frames", "Hit", "Keyword", "Spotter", "UserError"]
 _HOMES = {
     "Frames": "frames",
     "Hit": "data.hits",
-    "Keyword": "decoding.keyword",
-    "Spotter": "decoding.spotter",
+    "Keyword": "model.keyword",
+    "Spotter": "inference.spotter",
     "UserError": "errors",
 }
 

@@ -79,15 +79,15 @@ class ConditionConfig(Section):
     scored: bool = True
 
     @property
-    def is_heard(self) -> bool:
-        return self.enroll_snr is not None or self.changes_query_audio
+    def augments_audio(self) -> bool:
+        return self.enroll_snr is not None or self.augments_query_audio
 
     @property
-    def changes_query_audio(self) -> bool:
+    def augments_query_audio(self) -> bool:
         return self.talker_snr is not None or bool(self.reverb or self.cut)
 
     @property
-    def changes_pixels(self) -> bool:
+    def augments_video(self) -> bool:
         return bool(self.video_delay or self.dropped or self.covered or self.cut) or self.video == "other"
 
 

@@ -11,10 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 @dataclass
 class Frames:
-    """Padding is on the right and may hold any finite value. Every row has a real frame."""
+    """Padding is on the right and may hold any finite value. Every row has a valid frame."""
 
     values: Tensor  # (batch, time, width)
-    mask: Tensor  # (batch, time), True on real frames
+    mask: Tensor  # (batch, time), True on valid frames
     extras: dict[str, Tensor] = field(default_factory=dict)  # named tensors for objectives and reports
 
     @classmethod

@@ -30,7 +30,7 @@ class Dropout(nn.Dropout):
 
 
 class Attention(nn.Module):
-    """Multi-head attention from `x` (batch, time, dim) to the real frames of `source`."""
+    """Multi-head attention from `x` (batch, time, dim) to the valid frames of `source`."""
 
     def __init__(self, dim: int, source_dim: int, inner_dim: int, heads: int = 1) -> None:
         super().__init__()

@@ -18,8 +18,8 @@ from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.corpora.miniature.speech import speak
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
-from givekws.data.features import FeatureTable
-from givekws.data.media import write_audio, write_video
+from givekws.kaldi.feature_tables import FeatureTable
+from givekws.media.writing import write_audio, write_video
 from givekws.training.batches import Batches
 from givekws.training.units import UnitTable
 

@@ -18,11 +18,12 @@ import torch
 from givekws import Frames
 from givekws.cli.recipes import STAGES
 from givekws.config import Config, parse_config
-from givekws.data.features import FeatureTable
-from givekws.data.words import Phrase
 from givekws.encoders import TextEncoder
+from givekws.kaldi.feature_tables import FeatureTable
+from givekws.model.kws_model import KwsModel
 from givekws.model.network import Network
 from givekws.model.streams import Streams
+from givekws.text.words import Phrase
 
 ROOT = Path(__file__).parent.parent
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -94,13 +95,13 @@ def small_config(**settings) -> Config:
     return parse_config({"network": {"dim": 16}} | settings, "test")
 
 
-def small_network(**settings):
+def small_model(**settings):
     """With its weights moved off their initial values, at which GIVE would do nothing."""
     network = Network(small_config(**settings), DIMS, RATES)
     with torch.no_grad():
         for parameter in network.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
-    return network.eval()
+    return KwsModel(network).eval()
 
 
 def random_table(names, stream):
@@ -168,6 +169,8 @@ def encode(path, pictures=(), times=None, samples=None, rate=16000, sound_start=
             fps = codecs.get("fps", fps)
             codec = codecs.get("video", "libx264")
             options = {"crf": "10", "preset": "ultrafast"} if codec == "libx264" else {"b": "3M"}
+            if codec == "libvpx":
+                options |= {"deadline": "realtime", "cpu-used": "8"}
             video = container.add_stream(codec, fps, options, height=pictures[0].shape[0], width=pictures[0].shape[1])
             video.codec_context.time_base = tick = Fraction(1, fps if codec.startswith("mpeg") else 600)
             if turn:

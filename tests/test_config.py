@@ -3,7 +3,7 @@ from helpers import ROOT
 
 from givekws.config import merge_layers, parse_overrides, read_layers
 from givekws.errors import UserError
-from givekws.stages.choices import complete
+from givekws.experiment.plugin_choices import complete
 
 
 def load_config(path, overrides=()):

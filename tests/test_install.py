@@ -8,7 +8,7 @@ import tomllib
 import pytest
 from helpers import ENVIRONMENT, ROOT, program, run
 
-from givekws.process import SPINS
+from givekws.utils.process import SPINS
 
 # Stands in for Python: it makes a folder that holds itself, and notes what pip is asked for.
 PYTHON = """

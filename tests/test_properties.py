@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from helpers import tone
 
-from givekws.data.arks import read_matrices, write_matrices
+from givekws.augment.noise import mix
 from givekws.data.datadir import DataDir
-from givekws.data.features import FeatureTable
-from givekws.data.media import write_audio
-from givekws.data.noise import mix
 from givekws.encoders.english import english_words
 from givekws.errors import UserError
+from givekws.kaldi.arks import read_matrices, write_matrices
+from givekws.kaldi.feature_tables import FeatureTable
+from givekws.media.writing import write_audio
 from givekws.model.streams import read_matrix
 from givekws.scoring.metrics import Roc
 

@@ -31,7 +31,7 @@ def main() -> None:
     args.official = json.loads(subprocess.check_output(shlex.split(args.baseline))) if args.baseline else {}
     if args.official:
         print(f"baseline: {args.official}")
-    importlib.import_module("givekws.process").tune_process()
+    importlib.import_module("givekws.utils.process").tune_process()
     for part in args.parts or PARTS[:4]:
         with tempfile.TemporaryDirectory(dir=args.scratch) as folder:
             for line in importlib.import_module(f"benchmarks.{part}").measure(Path(folder).absolute(), args):

@@ -11,12 +11,13 @@ import numpy as np
 from benchmarks.timing import GIVEKWS, timed
 
 from givekws import Spotter
-from givekws.data.audio import SAMPLE_RATE
-from givekws.data.clip import MEDIA
 from givekws.data.datadir import DataDir
-from givekws.data.media import read_media, write_video
+from givekws.data.media import read_media
 from givekws.data.recordings import Recording
-from givekws.data.video import FRAME_RATE
+from givekws.media.audio import SAMPLE_RATE
+from givekws.media.sources import MEDIA
+from givekws.media.video import FRAME_RATE
+from givekws.media.writing import write_video
 
 
 def main():

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from transformers import WhisperFeatureExtractor, WhisperModel
 
-from givekws.data.audio import SAMPLE_RATE
-from givekws.data.changes import CLEAN, Change
+from givekws.augment.augmentation import CLEAN, Augmentation
+from givekws.augment.noise import NoiseBank
 from givekws.data.datadir import DataDir
 from givekws.data.media import read_media
-from givekws.data.noise import NoiseBank
 from givekws.encoders.extract import extract
 from givekws.encoders.logmel import PEAK
 from givekws.encoders.whisper import Whisper
-from givekws.runtime import Runtime
+from givekws.media.audio import SAMPLE_RATE
+from givekws.utils.runtime import Runtime
 
 
 @torch.no_grad()
@@ -24,7 +24,9 @@ def main(data_dir: Path, noise_dir: Path) -> None:
     clips, fast = DataDir.read(data_dir).having("audio"), Whisper()
     fast.load_pretrained()
     padded, log_mel = WhisperModel.from_pretrained(fast.model).encoder.eval(), WhisperFeatureExtractor()
-    for condition, precision in product((CLEAN, Change.at(-5, NoiseBank(noise_dir), seed=0)), ("float32", "bfloat16")):
+    for condition, precision in product(
+        (CLEAN, Augmentation.at(-5, NoiseBank(noise_dir), seed=0)), ("float32", "bfloat16")
+    ):
         features = dict(extract(fast, "audio", clips, Runtime(precision=precision), condition))
         cosines = []
         for clip, samples in zip(clips, read_media("audio", clips), strict=True):

@@ -19,12 +19,13 @@ from pydantic import PositiveInt
 
 from givekws.aligners.base import Aligned, Aligner, aligners
 from givekws.data.alignments import Interval, plain_phone, read_textgrid
-from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import Clip
-from givekws.data.media import read_media, write_audio
-from givekws.data.words import UNKNOWN
+from givekws.data.media import read_media
 from givekws.errors import UserError
 from givekws.files import link_or_copy, parse_yaml, write_lines, write_yaml
+from givekws.media.audio import SAMPLE_RATE
+from givekws.media.writing import write_audio
+from givekws.text.words import UNKNOWN
 
 log = logging.getLogger(__name__)
 TOOLS = Path(__file__).parents[2] / "tools"
@@ -89,7 +90,7 @@ class Mfa(Aligner):
         return aligned
 
     def _write_clips(self, clips: Sequence[Clip], texts: dict[str, str]) -> tuple[dict[str, Path], dict[str, float]]:
-        """Each clip's sound and text, under a number in its speaker's folder, and its duration."""
+        """Each clip's audio and text, under a number in its speaker's folder, and its duration."""
         counts = Counter(clip.speaker for clip in clips)
         speakers = {name: n for n, (name, count) in enumerate(counts.items(), 1) if count >= MIN_SPEAKER_CLIPS}
         files, seconds, rng = {}, {}, np.random.default_rng(0)

@@ -10,8 +10,8 @@ from givekws.aligners.base import Aligned, Aligner, aligners
 from givekws.data.alignments import plain_phone
 from givekws.data.clip import Clip
 from givekws.data.media import read_media
-from givekws.data.words import UNKNOWN
 from givekws.errors import UserError
+from givekws.text.words import UNKNOWN
 
 FRAME = 0.01  # seconds
 ANY_SPEECH, SPOKEN_NOISES = "unknown", 2  # a word for `<unk>`, and how often it has the model's phone for that
@@ -47,7 +47,7 @@ class Sphinx(Aligner):
             if len(found) == len(spoken):
                 aligned.add(clip.id, spoken, lexicon, [span for word in found for span in word])
             else:
-                aligned.failed[clip.id] = "no path through its words fits the sound"
+                aligned.failed[clip.id] = "no path through its words fits the audio"
         return aligned
 
 

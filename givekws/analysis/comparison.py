@@ -24,9 +24,15 @@ def is_default(condition: str) -> bool:
     return condition in ("clean", "as_is") or snr_of(condition) is not None
 
 
-def within(further: str | None, condition: str) -> str:
-    """The name of a further condition over a default one, or over `avg`."""
-    return condition if not further else further if condition in ("clean", "as_is") else f"{further}+{condition}"
+def within(test_condition: str | None, condition: str) -> str:
+    """The name of a test condition over a default one, or over `avg`."""
+    return (
+        condition
+        if not test_condition
+        else test_condition
+        if condition in ("clean", "as_is")
+        else f"{test_condition}+{condition}"
+    )
 
 
 class Gain(NamedTuple):
@@ -47,31 +53,32 @@ class Scoreboard:
         self.scenarios = [self.conditions[0], AVERAGE, self.hardest] if len(self.conditions) > 1 else self.conditions
         self.rocs = functools.cache(self._rocs)
 
-    def parts(self, system: System, scenario: str, further: str | None = None) -> list[str]:
+    def parts(self, system: System, scenario: str, test_condition: str | None = None) -> list[str]:
         """The conditions that a scenario is the mean of, or none if the system lacks one."""
-        names = [within(further, c) for c in (self.conditions if scenario == AVERAGE else [scenario])]
+        names = [within(test_condition, c) for c in (self.conditions if scenario == AVERAGE else [scenario])]
         return names if set(names) <= set(system.conditions(self.name)) else []
 
-    def by_seed(self, system: System, measure: str, scenario: str, further: str | None = None) -> np.ndarray:
+    def by_seed(self, system: System, measure: str, scenario: str, test_condition: str | None = None) -> np.ndarray:
         """Empty if the system lacks the scenario."""
         values = [
-            [getattr(roc, measure) for roc in self.rocs(system, c)] for c in self.parts(system, scenario, further)
+            [getattr(roc, measure) for roc in self.rocs(system, c)]
+            for c in self.parts(system, scenario, test_condition)
         ]
         return np.mean(values, 0) if values else np.empty(0)
 
-    def eer(self, system: System, scenario: str, further: str | None = None) -> float:
-        return float(self.by_seed(system, "eer", scenario, further).mean())
+    def eer(self, system: System, scenario: str, test_condition: str | None = None) -> float:
+        return float(self.by_seed(system, "eer", scenario, test_condition).mean())
 
     def ablations(self, system: System) -> dict[str, str]:
-        """The further conditions that only take its video away, by how they do, if scored where the noise is worst."""
+        """The test conditions that only take its video away, by how they do, if scored where the noise is worst."""
         return {how: c for c, how in reversed(system.first.video.items()) if self.parts(system, self.hardest, c)}
 
     def difference(self, contrast: Contrast, scenario: str, comparisons: int) -> Difference:
         return self._difference((contrast.system, None), (contrast.other, None), scenario, comparisons)
 
-    def cost_of(self, system: System, further: str, comparisons: int) -> Difference:
+    def cost_of(self, system: System, test_condition: str, comparisons: int) -> Difference:
         """What the system gains by not being in an ablation, where the noise is worst."""
-        return self._difference((system, None), (system, further), self.hardest, comparisons)
+        return self._difference((system, None), (system, test_condition), self.hardest, comparisons)
 
     def gain(self, contrast: Contrast) -> Gain:
         levels, both = list(self.snrs.values()), (contrast.system, contrast.other)
@@ -85,8 +92,8 @@ class Scoreboard:
     def _difference(
         self, first: tuple[System, str | None], second: tuple[System, str | None], scenario: str, comparisons: int
     ) -> Difference:
-        def mean(eers: dict[tuple[System, str], np.ndarray], system: System, further: str | None) -> np.ndarray:
-            return np.mean([eers[system, c] for c in self.parts(system, scenario, further)], 0)
+        def mean(eers: dict[tuple[System, str], np.ndarray], system: System, test_condition: str | None) -> np.ndarray:
+            return np.mean([eers[system, c] for c in self.parts(system, scenario, test_condition)], 0)
 
         resampled = {by: mean(eers, *second) - mean(eers, *first) for by, eers in self._resampled.items()}
         value = self.eer(second[0], scenario, second[1]) - self.eer(first[0], scenario, first[1])

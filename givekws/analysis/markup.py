@@ -46,7 +46,7 @@ class Table:
         ]
         cells = [[cell(text) for text in row] for row in rows]
         widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-        cells.insert(1, ["-" * (width - 1) + "-:"[n >= self.labels] for n, width in enumerate(widths)])
+        cells.insert(1, ["-" * (width - 1) + ("-" if n < self.labels else ":") for n, width in enumerate(widths)])
         pads = [str.ljust if n < self.labels else str.rjust for n in range(len(widths))]
         return [f"| {' | '.join(p(c, w) for p, c, w in zip(pads, row, widths, strict=True))} |" for row in cells]
 
@@ -54,7 +54,8 @@ class Table:
         """A spreadsheet would compute a cell that starts like a formula, so that gets an apostrophe."""
 
         def cell(text: str) -> str:
-            return "'" * bool(re.match(r"\s*[=+@-]", text) and not re.fullmatch(r"-[\d.]+%?", text)) + text
+            is_formula = re.match(r"\s*[=+@-]", text) and not re.fullmatch(r"-[\d.]+%?", text)
+            return f"'{text}" if is_formula else text
 
         output = io.StringIO()
         rows = ([*map(cell, row), *[""] * (len(self.columns) - len(row))] for row in [self.columns, *self.rows])

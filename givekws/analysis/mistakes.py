@@ -8,15 +8,14 @@ import torch.nn.functional as F
 
 from givekws.data.datadir import DataDir
 from givekws.data.trials import Trials
-from givekws.decoding.trials import Tables
-from givekws.model.network import Network
-from givekws.model.streams import Streams
+from givekws.model.feature_source import TrialSources
+from givekws.model.kws_model import KwsModel
 
 EACH, LARGEST = 3, 100  # trials of each kind, and the side to which a matrix is shrunk
 
 
 def worst_trials(
-    data: DataDir, trials: Trials, scores: np.ndarray, network: Network, tables: tuple[Tables, Tables]
+    data: DataDir, trials: Trials, scores: np.ndarray, model: KwsModel, sources: TrialSources
 ) -> list[dict[str, Any]]:
     """The targets that score lowest and the nontargets that score highest, each with another query."""
     found, labels = [], np.array(trials.labels)
@@ -28,21 +27,18 @@ def worst_trials(
         for row in worst.values():
             enroll, query = data.clips[trials.enroll[row]], data.clips[trials.query[row]]
             facts = {"target": target, "score": float(scores[row]), "enroll": enroll.id, "query": query.id}
-            matrices = _similarities(network, (enroll.id, query.id), tables)
+            matrices = _similarities(model, enroll.id, query.id, sources)
             found.append(facts | {"enroll_text": enroll.text, "query_text": query.text, "similarities": matrices})
     return found
 
 
 @torch.no_grad()
-def _similarities(network: Network, pair: tuple[str, str], tables: tuple[Tables, Tables]) -> dict[str, list[list[int]]]:
-    """By branch: cosines in hundredths, with a row for each frame of the enrolment."""
-    enroll, query = (
-        Streams.gather({s: [(t, t.rows([name]))] for s, t in side.items()}, torch.device("cpu"), network.pad_to)
-        for name, side in zip(pair, tables, strict=True)
-    )
-    left, right = network.embed(enroll, "enroll").shared, network.embed(network.fuse(query), "query").shared
+def _similarities(model: KwsModel, enroll: str, query: str, sources: TrialSources) -> dict[str, list[list[int]]]:
+    """Give each branch's cosines in hundredths, with a row for each frame of the enrolment."""
+    left = model.embed_enroll(sources.enroll.batch(model, [enroll], torch.device("cpu"))).shared
+    right = model.embed_query(sources.query.batch(model, [query], torch.device("cpu"))).shared
     matrices = {}
-    for e, q in (branch for branch in network.branches if branch[0] in left and branch[1] in right):
+    for e, q in (branch for branch in model.network.branches if branch[0] in left and branch[1] in right):
         cosines = F.normalize(left[e].unpad()[0], dim=1) @ F.normalize(right[q].unpad()[0], dim=1).T
         shrunk = F.adaptive_avg_pool2d(cosines[None], (min(len(cosines), LARGEST), min(cosines.shape[1], LARGEST)))
         matrices[f"{e} against {q}"] = (100 * shrunk[0]).round().int().tolist()

@@ -15,8 +15,9 @@ from givekws.analysis.comparison import Study
 from givekws.analysis.figures import study_figures
 from givekws.analysis.markup import Bold, Table
 from givekws.data.datadir import DataDir
-from givekws.data.media import read_media, write_audio, write_video
+from givekws.data.media import read_media
 from givekws.files import replacing, write_lines
+from givekws.media.writing import write_audio, write_video
 
 PAGE = "report.html"
 # What a study has only if its systems were scored for it, and so what an earlier one may have left behind.
@@ -58,8 +59,8 @@ def write_study(folder: Path, study: Study, tables: list[Table], verdicts: list[
 
 
 def _heat_map(cosines: list[list[int]]) -> str:
-    imsave(picture := io.BytesIO(), np.array(cosines), vmin=-100, vmax=100, cmap="RdBu_r", format="png")
-    return _inline("image/png", picture.getvalue())
+    imsave(image := io.BytesIO(), np.array(cosines), vmin=-100, vmax=100, cmap="RdBu_r", format="png")
+    return _inline("image/png", image.getvalue())
 
 
 def _media(data: DataDir, name: str) -> tuple[str, str | None]:

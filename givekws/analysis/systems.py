@@ -74,9 +74,8 @@ def form_systems(runs: Sequence[Run]) -> list[System]:
         alike = [run.facts["visual_encoder_conf"] for run in runs if run.facts.get("visual_encoder") == encoder]
         telling = [f"{key}={value}" for key, value in options.items() if any(o.get(key) != value for o in alike)]
         name = re.sub(r"_(training\.seed-|seed)\d+", "", name) if len(group) > 1 else name
-        systems.append(
-            System(name, group, encoder + f" ({', '.join(telling)})" * bool(telling), facts.get("fusion", ""))
-        )
+        described = f"{encoder} ({', '.join(telling)})" if telling else encoder
+        systems.append(System(name, group, described, facts.get("fusion", "")))
     return systems
 
 

@@ -18,7 +18,7 @@ Column = tuple[Scoreboard, str, str]  # a set, a scenario and a measure
 
 def study_tables(study: Study) -> list[Table]:
     """Those that have any rows."""
-    tables = (build(study) for build in (_main, _significance, _snr_gains, _further, _kinds, _probes, _lengths))
+    tables = (build(study) for build in (_main, _significance, _snr_gains, _test_conditions, _kinds, _probes, _lengths))
     return [table for table in tables if table.rows]
 
 
@@ -32,22 +32,24 @@ def _main(study: Study) -> Table:
     for system in study.systems:
         values = [board.by_seed(system, measure, s) for board, s, measure in columns]
         cells = [Bold(_figure(x)) if x.mean() == top else _figure(x) for x, top in zip(values, best, strict=True)]
-        seeds = f" ({len(system.runs)} seeds)" * (len(system.runs) > 1)
+        seeds = f" ({len(system.runs)} seeds)" if len(system.runs) > 1 else ""
         rows.append([system.name + seeds, system.encoder, system.fusion, *cells])
-    rows += [["Relative gain (%)"]] * bool(study.contrasts)
+    if study.contrasts:
+        rows.append(["Relative gain (%)"])
     rows += [[c.title, "", "", *(_relative(study, c, column) for column in columns)] for c in study.contrasts]
     ablated = [
         [
             f"{system.name}, {ABLATIONS[how]}",
             "",
             "",
-            *(_figure(b.by_seed(system, m, s, further)) for b, s, m in columns),
+            *(_figure(b.by_seed(system, m, s, test_condition)) for b, s, m in columns),
         ]
         for system in study.systems
         for how in ABLATIONS
-        if (further := study.boards[0].ablations(system).get(how))
+        if (test_condition := study.boards[0].ablations(system).get(how))
     ]
-    rows += [["The query's video at inference"], *ablated] * bool(ablated)
+    if ablated:
+        rows += [["The query's video at inference"], *ablated]
     header = [["", "", ""], ["", "", ""], ["System", "Visual encoder", "Fusion"]]
     for board, scenario, measure in columns:
         for level, text in zip(header, (board.name, condition_title(scenario), measure.upper()), strict=True):
@@ -65,7 +67,7 @@ def _relative(study: Study, contrast: Contrast, column: Column) -> str:
     ours, theirs = (board.by_seed(system, measure, scenario).mean() for system in (contrast.system, contrast.other))
     gain = f"{(100 if measure == 'auc' else -100) * (ours - theirs) / theirs + 0.0:.1f}" if theirs else "n/a"
     sure = measure == "eer" and board.difference(contrast, scenario, study.comparisons).verdict in ("better", "worse")
-    return gain + "*" * sure
+    return f"{gain}*" if sure else gain
 
 
 def _significance(study: Study) -> Table:
@@ -111,18 +113,18 @@ def _snr_gains(study: Study) -> Table:
     return Table("snr_gain", "Effective SNR gain", note, header, rows, labels=2)
 
 
-def _further(study: Study) -> Table:
+def _test_conditions(study: Study) -> Table:
     columns, rows = [(board, scenario) for board in study.boards for scenario in board.scenarios], []
     for system in study.systems:
         names = [c for c in system.conditions(study.boards[0].name) if not is_default(c) and "+" not in c]
-        for further in [None, *names] * bool(names):
-            figures = [_figure(board.by_seed(system, "eer", scenario, further)) for board, scenario in columns]
-            rows.append([system.name, further or "(unchanged)", *figures])
+        for test_condition in [None, *names] if names else []:
+            figures = [_figure(board.by_seed(system, "eer", scenario, test_condition)) for board, scenario in columns]
+            rows.append([system.name, test_condition or "(unchanged)", *figures])
     header = [
         ["", "", *(b.name for b, _ in columns)],
         ["System", "Condition", *(condition_title(s) for _, s in columns)],
     ]
-    return Table("conditions", "Further conditions", "EER in percent, over the same noise.", header, rows, labels=2)
+    return Table("conditions", "Test conditions", "EER in percent, over the same noise.", header, rows, labels=2)
 
 
 def _kinds(study: Study) -> Table:
@@ -153,7 +155,8 @@ def _probes(study: Study) -> Table:
                 for key in (task, f"{task}_commonest")
             ]
             row = [stream, system.encoder if stream == "video" else found["encoder"], *figures, f"{found['frames']}"]
-            rows += [row] * (row not in rows)
+            if row not in rows:
+                rows.append(row)
     header = [
         ["", "", "Phoneme", "Phoneme", "Viseme", "Viseme", ""],
         ["Stream", "Encoder", *["probe", "commonest"] * 2, "Frames"],

@@ -15,7 +15,9 @@ def video_verdict(study: Study, system: System) -> str:
     for board in study.boards:
         ways = {how: board.ablations(system)[how] for how in HOW if how in board.ablations(system)}
         if ways:
-            verdicts = [board.cost_of(system, further, study.comparisons).verdict for further in ways.values()]
+            verdicts = [
+                board.cost_of(system, test_condition, study.comparisons).verdict for test_condition in ways.values()
+            ]
             figures = ", ".join(f"{board.eer(system, board.hardest, c):.1f}% {HOW[how]}" for how, c in ways.items())
             said = (
                 f"on {board.name} ({condition_title(board.hardest)}) its EER is {board.eer(system, board.hardest):.1f}%"

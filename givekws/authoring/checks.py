@@ -13,8 +13,8 @@ import torch
 from givekws.authoring import contracts
 from givekws.config import ENCODER_KEYS, parse_overrides
 from givekws.errors import UserError, unknown
+from givekws.experiment.plugin_choices import KINDS
 from givekws.registry import Choice, load_plugins
-from givekws.stages.choices import KINDS
 
 log = logging.getLogger(__name__)
 

@@ -18,10 +18,8 @@ from givekws.aligners import aligners
 from givekws.authoring import samples
 from givekws.authoring.samples import DIMS, RATES, SIZES, random_frames, repadded
 from givekws.corpora import corpora
-from givekws.data.audio import SAMPLE_RATE
 from givekws.data.datadir import DataDir
 from givekws.data.media import clip_seconds
-from givekws.data.video import FRAME_RATE
 from givekws.encoders import ENCODERS, TextEncoder, TrainingSet
 from givekws.encoders.folder import load_encoder, save_encoder
 from givekws.encoders.pronunciations import known_units
@@ -29,12 +27,14 @@ from givekws.errors import UserError
 from givekws.frames import Frames
 from givekws.fusion import fusions
 from givekws.matchers import matchers
+from givekws.media.audio import SAMPLE_RATE
+from givekws.media.video import FRAME_RATE
 from givekws.model.heads import head_branches
 from givekws.objectives import Batch, objectives
 from givekws.objectives.base import NEEDS
 from givekws.registry import Choice
-from givekws.runtime import Runtime
-from givekws.weights import load_weights, save_weights
+from givekws.utils.runtime import Runtime
+from givekws.utils.weights import load_weights, save_weights
 
 TOLERANCE = 1e-3  # of the largest value
 LENGTHS = {"text": [5, 1, 9, 3], "audio": [23, 1, 40, 12], "video": [11, 1, 21, 6]}
@@ -74,20 +74,20 @@ def matcher(choice: Choice, scratch: Path) -> Checks:
 
 def objective(choice: Choice, scratch: Path) -> Checks:
     yield "shapes"
-    term, network = objectives.build(choice, **SIZES), samples.network()
+    term, model = objectives.build(choice, **SIZES), samples.model()
     expect(set(term.needs) <= set(NEEDS), f"needs is {term.needs!r}, and may list {', '.join(NEEDS)}")
     batch = samples.batch(LENGTHS, term.needs)
 
     def loss(term: nn.Module, batch: Batch) -> Tensor:
         torch.manual_seed(0)
-        return term.eval()(batch, network(batch.enroll, batch.query, "mixed" in term.needs))  # type: ignore[operator]
+        return term.eval()(batch, model(batch.enroll, batch.query, "mixed" in term.needs))  # type: ignore[operator]
 
     value = loss(term, batch)
     expect(isinstance(value, Tensor) and not value.ndim and value.isfinite(), "forward must give one finite number")
     yield "padding"
     _same([value], [loss(term, samples.with_other_padding(batch))], "the loss changes with the values in the padding")
     yield "gradients"
-    _gradients(value, [], [*network.parameters(), *term.parameters()])
+    _gradients(value, [], [*model.parameters(), *term.parameters()])
     yield "bfloat16"
     with Runtime(precision="bfloat16").autocast():
         expect(loss(term, batch).isfinite(), "the loss is not finite")

@@ -12,11 +12,12 @@ from givekws.config import Config
 from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.corpora.miniature.speech import speak
 from givekws.data.alignments import Alignment, Interval
-from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import Clip
-from givekws.data.media import write_audio, write_video
-from givekws.data.video import FRAME_SIZE
 from givekws.frames import Frames
+from givekws.media.audio import SAMPLE_RATE
+from givekws.media.video import FRAME_SIZE
+from givekws.media.writing import write_audio, write_video
+from givekws.model.kws_model import KwsModel
 from givekws.model.network import Network
 from givekws.model.streams import Streams
 from givekws.objectives import Batch, Units
@@ -49,8 +50,8 @@ def media(stream: str) -> Frames:
     )
 
 
-def network() -> Network:
-    return Network(Config(), DIMS, RATES).eval()
+def model() -> KwsModel:
+    return KwsModel(Network(Config(), DIMS, RATES)).eval()
 
 
 def batch(lengths: Mapping[str, Sequence[int]], needs: Collection[str]) -> Batch:
@@ -66,7 +67,9 @@ def batch(lengths: Mapping[str, Sequence[int]], needs: Collection[str]) -> Batch
     made = Batch(torch.tensor([1.0, 0.0, 1.0, 0.0]), enroll, query)
     if {"units", "spans"} & set(needs):
         steps, seconds = torch.arange(text.mask.shape[1]), enroll["audio"].lengths / RATES["audio"] / text.lengths
-        spans = torch.stack([steps, steps + 1], 1) * (seconds[:, None] * text.mask)[..., None] * ("spans" in needs)
+        spans = torch.stack([steps, steps + 1], 1) * (seconds[:, None] * text.mask)[..., None]
+        if "spans" not in needs:
+            spans = torch.zeros_like(spans)
         made.enroll_units = Units(steps.where(text.mask, -1), spans)
         made.query_units = Units((steps + 1 - made.labels.long()[:, None]).where(text.mask, -1), spans)
         made.agreeing = torch.cat([(text.mask & made.labels.bool()[:, None]).nonzero(), torch.tensor([[-1, -1]])])
@@ -100,7 +103,8 @@ def spoken(folder: Path, takes: int) -> tuple[list[Clip], dict[str, list[str]], 
     """Synthetic speech and one silent clip, with their words and a lexicon."""
     clips = []
     for number, text in enumerate([*TEXTS * takes, TEXTS[0]]):
-        sound, _ = speak(text, "m1", 140 + number, 50)
-        write_audio(file := folder / f"{number}.wav", sound * (number < len(TEXTS) * takes))
+        samples, _ = speak(text, "m1", 140 + number, 50)
+        is_last = number == len(TEXTS) * takes
+        write_audio(file := folder / f"{number}.wav", np.zeros_like(samples) if is_last else samples)
         clips.append(Clip(str(number), str(number), "speaker", str(file), text=text))
     return clips, {c.id: (c.text or "").split() for c in clips}, {word: own.split() for word, own in LEXICON.items()}

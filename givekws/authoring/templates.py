@@ -5,8 +5,8 @@ import shlex
 from pathlib import Path
 
 from givekws.errors import UserError
+from givekws.experiment.plugin_choices import KINDS
 from givekws.files import read_text, write_lines
-from givekws.stages.choices import KINDS
 
 
 def write_plugin(kind: str, name: str, file: Path) -> str:
@@ -25,6 +25,7 @@ def write_plugin(kind: str, name: str, file: Path) -> str:
     chosen = {"corpus": f"--layout {name}", "objective": f"--set objectives.{name}=0.1"}.get(
         kind, f"--set {kind}={name}"
     )
-    chosen += " --set aligner=mfa" * (kind == "text_encoder")
+    if kind == "text_encoder":
+        chosen += " --set aligner=mfa"
     quoted = shlex.quote(str(file))
     return f"Test it with: givekws check-plugin {quoted}\nUse it with:  ./run.sh --plugin {quoted} {chosen}"

@@ -10,7 +10,7 @@ from givekws import __version__
 from givekws.cli import data, decoding, features, plugins, recipes, scoring  # noqa: F401 (importing registers them)
 from givekws.cli.arguments import COMMANDS, path
 from givekws.errors import UserError
-from givekws.process import tune_process
+from givekws.utils.process import tune_process
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     terminal.setLevel(logging.INFO)
     logger.setLevel(logging.DEBUG)  # a log file gets every step
     logger.addHandler(terminal)
-    tune_process()
+    tune_process(searching=arguments.run in (decoding.spot, decoding.search))
     try:
         if arguments.plugin:
             from givekws.registry import load_plugins

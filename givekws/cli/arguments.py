@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from givekws.errors import UserError
 
 if TYPE_CHECKING:
-    from givekws.data.changes import Change
+    from givekws.augment.augmentation import Augmentation
+    from givekws.jobs.hardware import Hardware
     from givekws.model.folder import ModelFolder
-    from givekws.stages.hardware import Hardware
 
 Run = Callable[[Namespace], None]
 Add = Callable[[Any], object]  # adds arguments to a parser, or to a group of its arguments
@@ -101,27 +101,27 @@ LAUNCHER = several(
     RUNTIME,
 )
 NOISE = several(
-    option("--snr", "DB", "add noise to the queries' sound, at this SNR", type=decibels),
+    option("--snr", "DB", "add noise to the queries' audio, at this SNR", type=decibels),
     path("--noise", "DIR", "the noise folder for --snr"),
 )
 
 
 def hardware_of(args: Namespace, logs: Path | None = None) -> "Hardware":
     """Without a folder for `logs`, which other machines could share, jobs run on this one."""
+    from givekws.jobs.hardware import Hardware
     from givekws.jobs.launcher import LOCAL
-    from givekws.stages.hardware import Hardware
-    from givekws.stages.options import Resources
+    from givekws.jobs.resources import Resources
 
     given = {field.name: getattr(args, field.name) for field in fields(Resources) if field.name in args}
     resources = Resources(**given)
     return Hardware(resources if logs else replace(resources, cmd=LOCAL), logs, ask_ngpu=False)
 
 
-def change_of(args: Namespace, model: "ModelFolder | None") -> "Change":
+def augmentation_of(args: Namespace, model: "ModelFolder | None") -> "Augmentation":
     """Of the noise that a model was trained with, only the part that its recipe held back is used."""
+    from givekws.augment.augmentation import CLEAN, Augmentation
+    from givekws.augment.noise import NoiseBank
     from givekws.config import NoiseConfig
-    from givekws.data.changes import CLEAN, Change
-    from givekws.data.noise import NoiseBank
 
     if (args.snr is None) != (args.noise is None):
         raise UserError("--snr and --noise go together: give both, or neither for clean queries")
@@ -129,4 +129,4 @@ def change_of(args: Namespace, model: "ModelFolder | None") -> "Change":
         return CLEAN
     config, trained_with = (model.config.noise, model.training.get("noise")) if model else (NoiseConfig(), None)
     held_back = trained_with == NoiseBank(args.noise, config.weights, "train").identity
-    return Change.at(args.snr, NoiseBank(args.noise, config.weights, "eval" if held_back else None), config.seed)
+    return Augmentation.at(args.snr, NoiseBank(args.noise, config.weights, "eval" if held_back else None), config.seed)

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 @command(
     path("data_dir"),
-    flag("--no-media", "check the tables without decoding sound and video"),
+    flag("--no-media", "check the tables without decoding audio and video"),
     flag("--no-wav", "Kaldi's name for --no-media"),
     *(flag(f"--no-{name}", "as in Kaldi; this is never required") for name in ("feats", "text", "spk-sort")),
     jobs(1),
@@ -72,7 +72,7 @@ def subset_data(args: Namespace) -> None:
     """Copy a part of a data directory, with the trials that lie within it."""
     from givekws.data import editing
     from givekws.data.datadir import DataDir
-    from givekws.data.tables import read_rows
+    from givekws.kaldi.text_tables import read_rows
 
     data, listing = DataDir.read(args.source, math.inf), args.utt_list or args.spk_list
     if bool(listing) == bool(args.count):
@@ -101,15 +101,21 @@ def combine_data(args: Namespace) -> None:
     path("video"), path("out", help="an MP4 file"), path("--sheet", "PNG", "also write a contact sheet"), AUDIO_TRACK
 )
 def crop(args: Namespace) -> None:
-    """Cut the mouth from a face video: 96x96 at 25 fps, with its sound."""
-    from givekws.data.clip import Clip, file_source
-    from givekws.data.mouths import crop_mouth, write_contact_sheet
+    """Cut the mouth from a face video: 96x96 at 25 fps, with its audio."""
+    from givekws.data.clip import Clip
+    from givekws.data.contact_sheet import write_contact_sheet
+    from givekws.files import replacing
+    from givekws.media.cropping import MOUTH_SIZE, crop_mouth
+    from givekws.media.sources import file_source
 
     if args.out.suffix.lower() not in (".mp4", ".m4v", ".mov") or args.out.resolve() == args.video.resolve():
         raise UserError(f"{args.out}: expected the name of another file than the input, ending in .mp4")
-    for start, end in crop_mouth(
-        file_source(args.video), args.out, with_sound=True, shown=True, audio_track=args.audio_track
-    ):
+    with replacing(args.out) as temporary:
+        source = file_source(args.video)
+        cropped = crop_mouth(source, temporary, with_audio=True, shown=True, audio_track=args.audio_track)
+        if not cropped.has_face:
+            raise UserError(f"no face was found in {args.video}. {MOUTH_SIZE}")
+    for start, end in cropped.gaps:
         log.warning(f"no face was found from {start:g} to {end:g} s, so those frames are grey")
     if args.sheet:
         write_contact_sheet(args.sheet, [Clip(args.video.name, "", "", video=str(args.out.absolute()), limit=math.inf)])

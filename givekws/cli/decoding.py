@@ -4,7 +4,6 @@ import functools
 import logging
 import math
 from argparse import Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from givekws.cli.arguments import (
@@ -13,8 +12,8 @@ from givekws.cli.arguments import (
     LAUNCHER,
     NOISE,
     RUNTIME,
+    augmentation_of,
     between,
-    change_of,
     command,
     flag,
     hardware_of,
@@ -27,8 +26,8 @@ from givekws.cli.arguments import (
 from givekws.errors import UserError, refuse
 
 if TYPE_CHECKING:
-    from givekws.decoding.keyword import Keyword
-    from givekws.decoding.spotter import Spotter
+    from givekws.inference.spotter import Spotter
+    from givekws.model.keyword import Keyword
 
 log = logging.getLogger(__name__)
 KEYWORDS = several(
@@ -37,14 +36,14 @@ KEYWORDS = several(
 )
 EXAMPLES = several(
     option("--text", "TEXT", "the keyword; repeated without --example, several keywords", action="append", default=[]),
-    path("--example", "MEDIA", "the keyword spoken, with sound, video or both", action="append", default=[]),
+    path("--example", "MEDIA", "the keyword spoken, with audio, video or both", action="append", default=[]),
 )
 SEARCH = several(
     one_of(
         option("--false-alarms", "N", "for a keyword in an hour of speech (default: 10)", type=float),
         option("--threshold", "SCORE", "the lowest score, in place of the model's", type=between(0, 1)),
     ),
-    one_of(flag("--no-video", "search the sound alone"), flag("--no-audio", "search the video alone")),
+    one_of(flag("--no-video", "search the audio alone"), flag("--no-audio", "search the video alone")),
     jobs(1),
 )
 
@@ -61,56 +60,55 @@ SEARCH = several(
 )
 def compute_scores(args: Namespace) -> None:
     """Score trials from features. A trial uses the head for the streams that it has."""
-    from givekws.data.features import FeatureTable
     from givekws.data.trials import Trials, write_scores
-    from givekws.decoding.trials import score_trials
+    from givekws.inference.trial_scoring import score_trials
+    from givekws.kaldi.feature_tables import FeatureTable
+    from givekws.model.feature_source import FeatureSource, TrialSources
     from givekws.model.folder import WEIGHTS, ModelFolder
-    from givekws.provenance import write_notes
-    from givekws.runtime import Runtime
+    from givekws.utils.provenance import write_notes
+    from givekws.utils.runtime import Runtime
 
-    model, trials = ModelFolder.open(args.model), Trials.read(args.trials)
-    if args.video and "video" not in model.encoders:
+    folder, trials = ModelFolder.open(args.model), Trials.read(args.trials)
+    if args.video and "video" not in folder.encoders:
         raise UserError(f"{args.model} was trained without video. Leave out --video.")
-    network, runtime = model.load_network(), Runtime.choose(args.device, args.precision)
+    model, runtime = folder.load(), Runtime.choose(args.device, args.precision)
     read = functools.cache(functools.partial(FeatureTable.read, keys={*trials.enroll, *trials.query}))
-    enroll = {"text": args.text, "audio": args.audio, "video": args.video}
-    query = {"audio": args.query_audio or args.audio, "video": args.video}
-    tables = ({stream: read(name) for stream, name in side.items() if name} for side in (enroll, query))
-    scored = score_trials(network, trials, next(tables), next(tables), runtime)
-    write_scores(args.scores, trials, scored.logits)
-    write_notes(args.scores, [model.path / WEIGHTS])
-    log.info(f"scored {scored.summary()}")
+
+    def source(**tables: str | None) -> FeatureSource:
+        return FeatureSource({stream: read(name) for stream, name in tables.items() if name})
+
+    enroll = source(text=args.text, audio=args.audio, video=args.video)
+    query = source(audio=args.query_audio or args.audio, video=args.video)
+    scores = score_trials(model, trials, TrialSources(enroll, query), runtime)
+    write_scores(args.scores, trials, scores.logits)
+    write_notes(args.scores, [folder.path / WEIGHTS])
+    log.info(f"scored {scores.summary()}")
 
 
 @command(path("model"), path("data_dir"), path("out_dir"), KEYWORDS, NOISE, jobs(1), LAUNCHER)
 def decode(args: Namespace) -> None:
     """Score a data directory's trials, or all its utterances against keywords, into OUT_DIR/scores."""
-    from givekws.model.folder import ModelFolder
-    from givekws.stages import steps
+    from givekws.inference import data_dirs
+    from givekws.inference.enrollment import enroll_each
+    from givekws.model.folder import ModelFolder, load_model
 
-    model, data = ModelFolder.open(args.model.absolute()), steps.read_queries(args.data_dir)
-    if args.keywords or args.enroll_dir:
-        enroll, trials = steps.against_keywords(model, data, args.keywords, args.enroll_dir)
-    elif data.trials:
-        enroll, trials = data, data.trials
-    else:
+    folder, data = ModelFolder.open(args.model.absolute()), data_dirs.read_queries(args.data_dir)
+    if not (data.trials or args.keywords or args.enroll_dir):
         raise UserError(f"{args.data_dir} has no file 'trials'. Give --keywords FILE or --enroll-dir DIR.")
-    change, hardware = change_of(args, model), hardware_of(args, args.out_dir / "log")
-    steps.decode(model, enroll, data, trials, change, args.out_dir, hardware)
+    augmentation, hardware = augmentation_of(args, folder), hardware_of(args, args.out_dir / "log")
+    keywords = enroll_each(load_model(folder.path), args.keywords, args.enroll_dir, hardware.here)
+    data_dirs.decode(folder.path, data, keywords, augmentation, args.out_dir, hardware)
 
 
 @command(path("model"), path("data_dir", help="with labelled trials"), NOISE, jobs(1), RUNTIME)
 def calibrate(args: Namespace) -> None:
     """Set a model's thresholds on other data than its recipe's dev set."""
-    import tempfile
-
+    from givekws.inference import data_dirs
     from givekws.model.folder import ModelFolder
-    from givekws.stages import steps
 
-    model, data = ModelFolder.open(args.model.absolute()), steps.read_queries(args.data_dir)
-    with tempfile.TemporaryDirectory() as scratch:
-        found = steps.calibrate_on(model, data, change_of(args, model), Path(scratch), hardware_of(args))
-    others = found.write_for_data(model.path, args.data_dir)
+    folder, data = ModelFolder.open(args.model.absolute()), data_dirs.read_queries(args.data_dir)
+    found = data_dirs.calibrate_on(folder.load(), data, augmentation_of(args, folder), hardware_of(args))
+    others = found.write_for_data(folder.path, args.data_dir)
     log.info(found.describe())
     if others:
         log.info(f"{len(others)} heads keep their thresholds, since the trials lack their streams: {', '.join(others)}")
@@ -119,7 +117,7 @@ def calibrate(args: Namespace) -> None:
 @command(path("model"), path("out", help="a file for --enrolled"), EXAMPLES, option("--name"), RUNTIME)
 def enroll(args: Namespace) -> None:
     """Enrol a keyword from text, examples or both, and save it."""
-    from givekws.decoding.spotter import Spotter
+    from givekws.inference.spotter import Spotter
 
     spotter = Spotter.load(args.model, device=args.device, precision=args.precision)
     spotter.enroll(args.text, example=args.example, name=args.name).save(args.out)
@@ -127,7 +125,7 @@ def enroll(args: Namespace) -> None:
 
 @command(
     path("model"),
-    path("media", nargs="+", help="sound, or video of a face or a mouth"),
+    path("media", nargs="+", help="audio, or video of a face or a mouth"),
     EXAMPLES,
     KEYWORDS,
     path("--enrolled", "FILE", "a saved keyword", action="append", default=[]),
@@ -141,7 +139,7 @@ def spot(args: Namespace) -> None:
     """Find where keywords occur. Prints '<keyword> <start> <end> <score> <file>' for each occurrence."""
     from givekws.data.hits import hit_lines, recording_id
     from givekws.data.recordings import Recording
-    from givekws.stages.search import Searching, open_spotter
+    from givekws.inference.search_jobs import SearchJob, open_spotter
 
     form, hardware, files = "json" if args.json else args.format, hardware_of(args), list(dict.fromkeys(args.media))
     if form in ("ctm", "kwslist") and len({recording_id(str(file)) for file in files}) < len(files):
@@ -160,7 +158,7 @@ def spot(args: Namespace) -> None:
     if not recordings:
         refuse(faults)
     keywords = _keywords(args, spotter)
-    found = Searching(args.model, keywords, args.false_alarms, args.threshold).run(recordings, hardware)
+    found = SearchJob(args.model, keywords, _thresholds(args, spotter)).run(recordings, hardware)
     if found.searched:
         listed = [hit for hit in found.hits if hit.accepted or args.all or form == "kwslist"]
         names, kwlist = [keyword.name for keyword in keywords], args.keywords.name if args.keywords else ""
@@ -179,11 +177,11 @@ def spot(args: Namespace) -> None:
 def pronounce(args: Namespace) -> None:
     """Print each keyword's id and pronunciations. One that you edit serves as the keyword's text."""
     from givekws.data.keywords import keyword_id, read_keywords
-    from givekws.data.words import written_text
     from givekws.encoders.folder import load_text_encoder
     from givekws.encoders.g2p import G2p
     from givekws.encoders.pronunciations import pronounced
     from givekws.model.folder import ModelFolder
+    from givekws.text.words import written_text
 
     texts = list(read_keywords(args.keywords).items()) if args.keywords else []
     texts += [(keyword_id(written_text(text)), text) for text in args.text]
@@ -202,15 +200,16 @@ def pronounce(args: Namespace) -> None:
 def search(args: Namespace) -> None:
     """Search a data directory's recordings, into OUT_DIR/hits.txt, hits.json, hits.ctm and kwslist.xml."""
     from givekws.data.datadir import DataDir
-    from givekws.stages.search import Searching, enroll_all, open_spotter, recordings_of, write_search
+    from givekws.inference.enrollment import enroll_by_text
+    from givekws.inference.search_jobs import SearchJob, open_spotter, recordings_of, write_search
 
     if not args.keywords and not args.enroll_dir:
         raise UserError("give --keywords FILE or --enroll-dir DIR")
     hardware = hardware_of(args, args.out_dir / "log")
     spotter = open_spotter(args.model, hardware.here)
     recordings = recordings_of(DataDir.read(args.data_dir, math.inf), _searched(args, spotter))
-    texts = enroll_all(spotter, args.keywords, args.enroll_dir)
-    found = Searching(args.model, list(texts), args.false_alarms, args.threshold).run(recordings, hardware)
+    texts = enroll_by_text(spotter.model, args.keywords, args.enroll_dir, spotter.runtime)
+    found = SearchJob(args.model, list(texts), _thresholds(args, spotter)).run(recordings, hardware)
     if found.searched:
         named, seconds = {k.name: text for k, text in texts.items()}, sum(each.seconds for each in found.searched)
         write_search(args.out_dir, found.hits, named, seconds, args.keywords.name if args.keywords else "")
@@ -234,21 +233,31 @@ def import_xeq(args: Namespace) -> None:
     from givekws.model import official
 
     official.import_xeq(args.checkpoint, args.model, args.lip_checkpoint, args.clean_scale)
-    log.info(f"wrote {args.model}" + ". Without --lip-checkpoint it cannot read video." * (not args.lip_checkpoint))
+    log.info(f"wrote {args.model}")
+    if not args.lip_checkpoint:
+        log.info("Without --lip-checkpoint it cannot read video.")
+
+
+def _thresholds(args: Namespace, spotter: "Spotter") -> dict[str, float]:
+    return spotter.thresholds.for_search(spotter.model.head_names, args.false_alarms, args.threshold)
 
 
 def _searched(args: Namespace, spotter: "Spotter") -> set[str]:
-    spotter.judge.require(1, ["video"] * args.no_audio + ["audio"] * args.no_video)
-    return spotter.judge.takes(1) - {"video" * args.no_video, "audio" * args.no_audio}
+    if not args.no_audio and not args.no_video:
+        return spotter.model.query_streams
+    streams = {"video"} if args.no_audio else {"audio"}
+    spotter.model.require_streams(query=streams)
+    return streams
 
 
 def _keywords(args: Namespace, spotter: "Spotter") -> "list[Keyword]":
-    from givekws.decoding.keyword import Keyword
-    from givekws.stages.search import enroll_all
+    from givekws.inference.enrollment import enroll_by_text
+    from givekws.model.keyword import Keyword
 
     if args.example and len(args.text) > 1:
         raise UserError("the examples belong to one keyword, but --text gives several. Use --enroll-dir for that.")
-    keywords = [*enroll_all(spotter, args.keywords, args.enroll_dir), *map(Keyword.load, args.enrolled)]
+    keywords = list(enroll_by_text(spotter.model, args.keywords, args.enroll_dir, spotter.runtime))
+    keywords += map(Keyword.load, args.enrolled)
     if args.example:
         keywords.append(spotter.enroll(args.text, example=args.example))
     else:

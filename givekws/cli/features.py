@@ -2,7 +2,10 @@
 
 import json
 import logging
+import tempfile
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +15,7 @@ from givekws.cli.arguments import (
     NOISE,
     RUNTIME,
     at_least,
-    change_of,
+    augmentation_of,
     command,
     flag,
     hardware_of,
@@ -24,6 +27,7 @@ from givekws.cli.arguments import (
 from givekws.errors import UserError
 
 if TYPE_CHECKING:
+    from givekws.data.datadir import DataDir
     from givekws.model.folder import ModelFolder
     from givekws.registry import Choice
 
@@ -45,10 +49,11 @@ ENCODER = several(
 )
 def align(args: Namespace) -> None:
     """Find the phone and word times of a data directory, into ALI_DIR/phones.ctm, words.ctm and failed."""
+    from givekws.aligners.run import write_aligned
     from givekws.data.clip import MAX_SENTENCE_SECONDS
     from givekws.data.datadir import DataDir, is_data_dir
+    from givekws.experiment.alignment import align_alone
     from givekws.model.folder import ModelFolder
-    from givekws.stages.align import align_alone, write_aligned
 
     if is_data_dir(args.ali_dir) and any(args.ali_dir.glob("*.ctm")):
         raise UserError(f"{args.ali_dir} is a data directory with times of its own. Name another folder.")
@@ -62,11 +67,11 @@ def align(args: Namespace) -> None:
 def make_feats(args: Namespace) -> None:
     """Dump each stream with a model's encoders, into FEATS_DIR/feats_<stream>.scp. --snr adds feats_query_audio.scp."""
     from givekws.data.datadir import DataDir
+    from givekws.inference import data_dirs
     from givekws.model.folder import ModelFolder
-    from givekws.stages import steps
 
     model, hardware = ModelFolder.open(args.model.absolute()), hardware_of(args, args.feats_dir / "log")
-    steps.make_feats(model, DataDir.read(args.data_dir), change_of(args, model), args.feats_dir, hardware)
+    data_dirs.make_feats(model, DataDir.read(args.data_dir), augmentation_of(args, model), args.feats_dir, hardware)
 
 
 @command(
@@ -80,22 +85,22 @@ def make_feats(args: Namespace) -> None:
 )
 def compute_feats(args: Namespace) -> None:
     """Write the features of a named encoder, or of a model folder's, as a Kaldi table."""
-    from givekws.data.arks import write_matrices
-    from givekws.data.datadir import DataDir
-    from givekws.stages.extraction import stream_features
+    from givekws.encoders.shards import stream_features
+    from givekws.kaldi.arks import write_matrices
 
     encoder, model = _encoder_source(args)
-    change, hardware = change_of(args, model), hardware_of(args)
-    if change.noise and args.stream != "audio":
+    augmentation, hardware = augmentation_of(args, model), hardware_of(args)
+    if augmentation.noise and args.stream != "audio":
         raise UserError("--snr adds noise to audio only")
-    data = DataDir.read(args.data_dir)
-    clips = [clip for clip in data.clips.values() if clip.has(args.stream)]
-    if not clips:
-        raise UserError(f"no utterance in {args.data_dir} has {args.stream}")
-    matrices = stream_features(encoder, args.stream, clips, change, hardware.runtime, hardware.jobs(networks=True))
-    write_matrices(args.wspecifier, matrices, args.compress)
+    with _data_with_mouths(args) as data:
+        clips = [clip for clip in data.clips.values() if clip.has(args.stream)]
+        if not clips:
+            raise UserError(f"no utterance in {args.data_dir} has {args.stream}")
+        jobs = hardware.jobs(networks=True)
+        matrices = stream_features(encoder, args.stream, clips, augmentation, hardware.runtime, jobs)
+        write_matrices(args.wspecifier, matrices, args.compress)
     lacking = len(data.clips) - len(clips)
-    log.info(f"wrote {len(clips):,} matrices" + f"; {lacking:,} utterances have no {args.stream}" * bool(lacking))
+    log.info(f"wrote {len(clips):,} matrices" + (f"; {lacking:,} utterances have no {args.stream}" if lacking else ""))
 
 
 @command(
@@ -109,13 +114,24 @@ def compute_feats(args: Namespace) -> None:
 )
 def probe(args: Namespace) -> None:
     """Tell how well a linear classifier reads phonemes and visemes from an encoder's frames."""
-    from givekws.data.datadir import DataDir
-    from givekws.stages.probes import probe_data
+    from givekws.experiment.probes import probe_data
 
-    (source, model), data = _encoder_source(args), DataDir.read(args.data_dir)
-    found = probe_data(args.stream, source, model, data, args.ctm, args.batches, hardware_of(args))
+    source, model = _encoder_source(args)
+    with _data_with_mouths(args) as data:
+        found = probe_data(args.stream, source, model, data, args.ctm, args.batches, hardware_of(args))
     lines = (f"{key} {value:.2f}" if isinstance(value, float) else f"{key} {value}" for key, value in found.items())
     print(json.dumps(found) if args.json else "\n".join(lines))
+
+
+@contextmanager
+def _data_with_mouths(args: Namespace) -> "Iterator[DataDir]":
+    """If the stream is video, faces are cropped into a folder that lasts as long as this block."""
+    from givekws.data.datadir import DataDir
+    from givekws.data.face_videos import with_mouths
+
+    data = DataDir.read(args.data_dir)
+    with tempfile.TemporaryDirectory() as scratch:
+        yield with_mouths(data, Path(scratch), hardware_of(args).jobs()) if args.stream == "video" else data
 
 
 def _encoder_source(args: Namespace) -> "tuple[Path | Choice, ModelFolder | None]":

@@ -15,7 +15,7 @@ KINDS = ["fusion", "matcher", "objective", "text_encoder", "audio_encoder", "vis
 @command()
 def plugins(args: Namespace) -> None:
     """List every plugin, with its options."""
-    from givekws.stages.choices import KINDS
+    from givekws.experiment.plugin_choices import KINDS
 
     for key, registry in KINDS.items():
         print(f"{key}:")
@@ -52,5 +52,6 @@ def check_plugin(args: Namespace) -> None:
     for kind, choice in chosen_plugins(args.what, args.plugin, args.set):
         passed, fault = check(kind, choice, args.corpus)
         print(f"{kind} {choice.name}: {'FAILED' if fault else 'ok'}: {fault or ', '.join(passed)}", flush=True)
-        failed += [f"the {kind} '{choice.name}' breaks its contract: {fault}"] * bool(fault)
+        if fault:
+            failed.append(f"the {kind} '{choice.name}' breaks its contract: {fault}")
     refuse(failed)

@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from givekws.cli.arguments import LAUNCHER, at_least, command, flag, jobs, one_of, option, path, percent, several
+from givekws.experiment.options import Options
 
 log = logging.getLogger(__name__)
 STAGES = ["prepare", "align", "features", "train", "decode", "score"]
@@ -21,6 +22,35 @@ ARRAY = several(
     option("words", help=SUPPRESS, nargs=REMAINDER),
 )
 ARRAY_USAGE = "%(prog)s [options] [JOB=1:N] LOG COMMAND..."
+RECIPE_OPTIONS = several(
+    path("--recipe", help=SUPPRESS, required=True),
+    option("--default-config", help=SUPPRESS, default="give.yaml"),
+    *(option(f"--{name}-config", help=SUPPRESS) for name in ("miniature", "audio")),
+    option("--stages", help=SUPPRESS, type=int, nargs=2, default=[]),
+    *(path(f"--{name}-dir", help=SUPPRESS) for name in ("data", "exp")),
+    path("--list-in", help=SUPPRESS),  # a study's file, to which stage 6 adds the experiment
+    option("--corpus", "DIR", "the corpus, or 'download'; the work directory remembers it"),
+    option("--layout", "NAME", "the reader of the corpus (default: the recipe's)", action="append", default=[]),
+    path("--noise", "DIR", "noise (default: the corpus's own, or mixed babble)"),
+    path("--eval-noise", "DIR", "other noise for every set but train"),
+    path("--work-dir", "DIR", "holds data/, dump/ and exp/ (default: the recipe)"),
+    path("--dump-dir", "DIR", "holds the features, in place of the work directory's dump/"),
+    path("--train-config", "YAML", "a file, or a name in the recipe's conf/"),
+    option("--set", "KEY=VALUE", "override the configuration", action="append", default=[]),
+    path("--conditions", "YAML", "a file of test conditions, by name"),
+    flag("--probe", "in stage 6, also probe the encoders on held-out clips"),
+    one_of(
+        path("--model", "DIR", "score this model folder, without training"),
+        path("--init-model", "DIR", "train on from this model, with its encoders"),
+    ),
+    option("--tag", "NAME", "the folder in exp/ (default: the configuration and overrides)"),
+    flag("--overwrite", "train anew, and replace the tag's model"),
+    option("--max-lost", "PERCENT", "stop if more of a set cannot be used (default: 5)", type=percent, default=5.0),
+    option("--num-nodes", "N", "nodes that train together", type=at_least(1), default=1),
+    jobs(None),
+    LAUNCHER,
+)
+RECIPE_USAGE = "./run.sh [--stage 1] [--stop-stage 6] [options]"
 
 
 @command(
@@ -36,40 +66,16 @@ def new_recipe(args: Namespace) -> None:
 
 @command(
     option("name", help=SUPPRESS, choices=STAGES),
-    path("--recipe", help=SUPPRESS, required=True),
-    option("--default-config", help=SUPPRESS, required=True),
-    *(option(f"--{name}-config", help=SUPPRESS) for name in ("miniature", "audio")),
-    option("--stages", help=SUPPRESS, type=int, nargs=2, default=[]),
-    path("--list-in", help=SUPPRESS),  # a study's file, to which stage 6 adds the experiment
-    option("--corpus", "DIR", "the corpus, or 'download'; the work directory remembers it"),
-    option("--layout", "NAME", "the reader of the corpus (default: the recipe's)", required=True),
-    path("--noise", "DIR", "noise (default: the corpus's own, or mixed babble)"),
-    path("--eval-noise", "DIR", "other noise for every set but train"),
-    path("--work-dir", "DIR", "holds data/, dump/ and exp/ (default: the recipe)"),
-    path("--train-config", "YAML", "a file, or a name in the recipe's conf/"),
-    option("--set", "KEY=VALUE", "override the configuration", action="append", default=[]),
-    path("--conditions", "YAML", "a file of further conditions, by name"),
-    flag("--probe", "in stage 6, also probe the encoders on held-out clips"),
-    one_of(
-        path("--model", "DIR", "score this model folder, without training"),
-        path("--init-model", "DIR", "train on from this model, with its encoders"),
-    ),
-    option("--tag", "NAME", "the folder in exp/ (default: the configuration and overrides)"),
-    flag("--overwrite", "train anew, and replace the tag's model"),
-    option("--max-lost", "PERCENT", "stop if more of a set cannot be used (default: 5)", type=percent, default=5.0),
-    option("--num-nodes", "N", "nodes that train together", type=at_least(1), default=1),
-    jobs(None),
-    LAUNCHER,
-    usage="./run.sh [--stage 1] [--stop-stage 6] [options]",
+    RECIPE_OPTIONS,
+    usage=RECIPE_USAGE,
     description="Stages: 1 data, 2 alignment, 3 features, 4 training, 5 decoding, 6 scoring.",
 )
 def stage(args: Namespace) -> None:
     """Run one stage of a recipe, as its run.sh does."""
-    from givekws.stages import preflight
-    from givekws.stages.experiment import Experiment
-    from givekws.stages.options import Options
+    from givekws.experiment import preflight
+    from givekws.experiment.experiment import Experiment
 
-    experiment = Experiment(Options(**{field.name: getattr(args, field.name) for field in fields(Options)}))
+    experiment = Experiment(_options(args))
     if first := STAGES.index(args.name) + 1 in experiment.stages[:1]:
         preflight.check_start(experiment)
     if args.name != "prepare":
@@ -77,6 +83,19 @@ def stage(args: Namespace) -> None:
         if first:
             preflight.check(experiment, experiment.work.sets)
     importlib.import_module(f"givekws.stages.{args.name}").run(experiment)
+
+
+@command(RECIPE_OPTIONS, usage=RECIPE_USAGE)
+def recipe_folders(args: Namespace) -> None:
+    """Print the data, dump and experiment folders that a recipe's options mean, one on each line."""
+    from givekws.experiment.places import Places
+
+    places = Places(_options(args))
+    print(places.work.data, places.work.dump, places.experiment, sep="\n")
+
+
+def _options(args: Namespace) -> Options:
+    return Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
 
 
 @command(ARRAY, usage=ARRAY_USAGE)

@@ -71,7 +71,7 @@ def score_search(args: Namespace) -> None:
 )
 def fuse_scores(args: Namespace) -> None:
     """Add up several systems' scores, with weights that are fitted on dev."""
-    from givekws.stages import contest
+    from givekws.analysis import contest
 
     if args.dev_trials and args.dev_scores:
         contest.fuse_files(args.dev_trials, args.dev_scores, args.systems, args.out)
@@ -90,7 +90,7 @@ def fuse_scores(args: Namespace) -> None:
 )
 def submit(args: Namespace) -> None:
     """Write the MISP contest's CSV: a probability for every pair."""
-    from givekws.stages import contest
+    from givekws.analysis import contest
 
     given = {kind: (f, f / "scores") for kind, f in {"inset": args.seen, "outset": args.unseen}.items() if f}
     if bool(given) == bool(args.experiment):
@@ -104,16 +104,16 @@ def submit(args: Namespace) -> None:
     option("--sets", "NAME", "(default: the labelled ones but dev)", nargs="+", default=[]),
     option("--contrast", ("SYSTEM", "OTHER"), "also compare these two folders", nargs=2, action="append", default=[]),
     option("--resamples", "N", "(default: 10000)", type=at_least(100), default=10_000),
-    flag("--with-clips", "put the worst trials' sound and video into the page"),
+    flag("--with-clips", "put the worst trials' audio and video into the page"),
 )
 def compare(args: Namespace) -> None:
     """Compare systems: tables, significance, figures and one page. The first is the baseline."""
     from givekws.analysis.comparison import Scoreboard, Study
     from givekws.analysis.page import PAGE, write_study
+    from givekws.analysis.runs import read_runs
     from givekws.analysis.systems import choose_contrasts, form_systems
     from givekws.analysis.tables import study_tables
     from givekws.analysis.verdicts import video_verdict
-    from givekws.stages.runs import read_runs
 
     runs, trials = read_runs(args.experiments, args.sets)
     systems = form_systems(runs)

@@ -12,11 +12,12 @@ from pathlib import Path
 from givekws.corpora.base import Corpus, WrongLayout, corpora
 from givekws.corpora.sentences import Sentences, set_name, streams_in
 from givekws.data import subtitles
-from givekws.data.clip import AUDIO_SUFFIXES, VIDEO_SUFFIXES, Clip
+from givekws.data.clip import Clip
 from givekws.data.containers import duration
 from givekws.data.datadir import DataDir
 from givekws.errors import UserError
 from givekws.files import read_text, visible_files
+from givekws.media.sources import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)
 TEXT_SUFFIXES = (*subtitles.SUFFIXES, ".txt", ".lab")  # of several, the first counts

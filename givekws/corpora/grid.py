@@ -6,11 +6,11 @@ from pathlib import Path
 from givekws.corpora.base import Corpus, WrongLayout, corpora
 from givekws.corpora.sentences import Sentences
 from givekws.data.alignments import Interval
-from givekws.data.clip import VIDEO_SUFFIXES
 from givekws.data.datadir import DataDir
-from givekws.data.tables import read_rows
 from givekws.errors import UserError
 from givekws.files import visible_files
+from givekws.kaldi.text_tables import read_rows
+from givekws.media.sources import VIDEO_SUFFIXES
 
 UNITS_A_SECOND = 25_000
 DIGITS = dict(zip("z123456789", "zero one two three four five six seven eight nine".split(), strict=True))  # noqa: SIM905
@@ -52,12 +52,10 @@ def _read_times(path: Path) -> list[Interval]:
     for number, fields in read_rows(path):
         try:
             start, end, word = fields
-            words += [Interval(int(start) / UNITS_A_SECOND, int(end) / UNITS_A_SECOND, word)] * (
-                word not in ("sil", "sp")
-            )
+            words.append(Interval(int(start) / UNITS_A_SECOND, int(end) / UNITS_A_SECOND, word))
         except ValueError:
             raise UserError(f"{path}:{number}: expected '<start> <end> <word>', in 25,000ths of a second") from None
-    return words
+    return [word for word in words if word.label not in ("sil", "sp")]
 
 
 def _spelled(stem: str) -> str | None:

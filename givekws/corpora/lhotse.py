@@ -13,10 +13,11 @@ from typing import Any
 from givekws.corpora.base import Corpus, WrongLayout, corpora
 from givekws.corpora.sentences import Sentences, set_name
 from givekws.data.alignments import Interval, as_word
-from givekws.data.clip import CHANNEL, Clip, anchor, source_words
+from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.errors import UserError
 from givekws.files import visible_files
+from givekws.media.sources import CHANNEL, anchor, source_words
 
 log = logging.getLogger(__name__)
 _MANIFEST = re.compile(r"(.*?)(?:\.\d+)?\.jsonl?(?:\.gz)?")  # a number tells a shard

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from givekws.corpora.sentences import streams_in
 from givekws.data import spreadsheets
-from givekws.data.clip import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from givekws.data.spreadsheets import HEADER_LINES, Columns, Header, find_header
 from givekws.files import read_lines
+from givekws.media.sources import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 
 SAMPLE = 50  # paths from which a table's starting folder is found
 

@@ -7,9 +7,9 @@ from givekws.corpora.base import Corpus, WrongLayout, corpora
 from givekws.corpora.sentences import Sentences
 from givekws.data.alignments import Interval, as_word
 from givekws.data.datadir import DataDir
-from givekws.data.tables import read_rows
 from givekws.errors import UserError
 from givekws.files import visible_files
+from givekws.kaldi.text_tables import read_rows
 
 PARTS = {"pretrain": "train", "trainval": "train", "test": "test", "main": None}  # LRS2's main is split by lists
 LISTS = {"train.txt": "train", "val.txt": "dev", "test.txt": "test"}

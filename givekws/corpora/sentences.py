@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from givekws.data.alignments import Alignment, Interval
-from givekws.data.clip import AUDIO_SUFFIXES, Clip
+from givekws.data.clip import Clip
 from givekws.data.containers import has_stream
 from givekws.data.datadir import DataDir
 from givekws.errors import UserError
+from givekws.media.sources import AUDIO_SUFFIXES
 
 _PART = re.compile(
     r"(?<![a-z])(?:(train)(?:ing|val)?|(dev(?:el|elopment)?|val(?:id|idation)?)|test|eval(?:uation)?)(?:set)?(?![a-z])"
@@ -33,7 +34,7 @@ class Sentences:
         video: bool,
         words: list[Interval] | None = None,
     ) -> None:
-        """`file` holds the sound and, with `video`, the picture. Without it the sentence is lost."""
+        """`file` holds the audio and, with `video`, the video. Without it the sentence is lost."""
         source = None if file is None else str(file)
         self.add_clip(Clip(name, name, speaker, source, source if video else None, text), words)
 

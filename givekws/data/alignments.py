@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from givekws.data.clip import Clip
-from givekws.data.tables import read_rows
-from givekws.data.words import TAG, UNKNOWN, is_unknown_speech
 from givekws.errors import UserError, refuse
 from givekws.files import write_lines
+from givekws.kaldi.text_tables import read_rows
+from givekws.text.words import TAG, UNKNOWN, is_unknown_speech
 
 VOWELS = ["AA", "AE", "AH", "AO", "AW", "AY", "EH", "ER", "EY", "IH", "IY", "OW", "OY", "UH", "UW"]
 NOT_PHONES = {"", "sp", "spn", "sil", "noise", "nsn", "<eps>"}

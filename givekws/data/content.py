@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from givekws.data.alignments import as_intervals, by_utterance, read_textgrid
-from givekws.data.clip import MEDIA, Clip
+from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.hashes import Map, hash_sources, serially
 from givekws.data.media import Stretch, stretches
-from givekws.data.mouth_video import NotAMouth
 from givekws.errors import UserError, refuse
+from givekws.media.mouth_video import NotAMouth
+from givekws.media.sources import MEDIA
 
 HASH, FAULT, FACE = range(3)
 
@@ -72,7 +73,7 @@ def _hash_stretch(task: tuple[str, list[Clip]]) -> dict[str, tuple[int, str]]:
 
 
 def merge_equal_clips(data: DataDir, content: Content) -> DataDir:
-    """Make one utterance of clips whose sound, video and text all agree. Every trial stays, under its own number."""
+    """Make one utterance of clips whose audio, video and text all agree. Every trial stays, under its own number."""
     first: dict[tuple[Any, ...], str] = {}
     names = {}
     for name in sorted(data.clips):

@@ -10,20 +10,12 @@ from itertools import groupby
 from pathlib import Path
 
 from givekws.data.alignments import Alignment, by_utterance, read_ctm, write_ctm
-from givekws.data.clip import (
-    MAX_SECONDS,
-    MAX_SENTENCE_SECONDS,
-    MEDIA,
-    Clip,
-    anchor,
-    is_command,
-    source_file,
-    source_words,
-)
-from givekws.data.tables import read_rows, read_table
+from givekws.data.clip import MAX_SECONDS, MAX_SENTENCE_SECONDS, Clip
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
 from givekws.files import digest, write_lines
+from givekws.kaldi.text_tables import read_rows, read_table
+from givekws.media.sources import MEDIA, anchor, is_command, source_file, source_words
 
 SCP = {"audio": "wav.scp", "video": "video.scp"}
 LOST = "lost"
@@ -153,10 +145,11 @@ class DataDir:
             labels = self.trials.labels
             facts.append(f"{len(self.trials):,} trials ({f'{sum(labels):,} targets' if labels else 'unlabelled'})")
         if self.lost:
-            facts.append(
-                f"{len(self.lost):,} lost" + f" with {len(self.lost_trials):,} trials" * bool(self.lost_trials)
-            )
-        return ", ".join(facts + ["noisy already"] * self.as_is)
+            trials = f" with {len(self.lost_trials):,} trials" if self.lost_trials else ""
+            facts.append(f"{len(self.lost):,} lost{trials}")
+        if self.as_is:
+            facts.append("noisy already")
+        return ", ".join(facts)
 
     @property
     def files(self) -> list[str]:
@@ -193,7 +186,7 @@ def spk2utt(speakers: Mapping[str, str]) -> list[str]:
 
 
 def missing_recordings(folder: Path) -> set[str]:
-    """Those whose sound or video file does not exist."""
+    """Those whose audio or video file does not exist."""
     missing: dict[str, str] = {}
     for name in SCP.values():
         _read_sources(folder / name, [], missing)

@@ -12,10 +12,10 @@ import numpy as np
 from givekws.data.alignments import write_ctm
 from givekws.data.datadir import SCP, DataDir, is_data_dir, missing_recordings, spk2utt
 from givekws.data.media import clip_seconds
-from givekws.data.tables import read_rows
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
 from givekws.files import write_lines
+from givekws.kaldi.text_tables import read_rows
 
 log = logging.getLogger(__name__)
 KEYED = (*SCP.values(), "segments", "text", "utt2spk")
@@ -57,7 +57,8 @@ def fix(folder: Path) -> str:
     for name, lines in changed.items():
         if lines:
             write_lines(folder / name, lines)
-    return f"kept {len(utterances):,} of {before:,} utterances" + f"; the old tables are in {backup}" * bool(backup)
+    summary = f"kept {len(utterances):,} of {before:,} utterances"
+    return f"{summary}; the old tables are in {backup}" if backup else summary
 
 
 def choose(data: DataDir, how: str, number: int) -> list[str]:
@@ -104,10 +105,10 @@ def combine(parts: Mapping[Path, DataDir]) -> DataDir:
         whole.phones.update(data.phones)
         whole.words.update(data.words)
     listed = [data.trials for data in parts.values() if data.trials]
-    problems += ["some trials have labels and others lack them"] * (len({t.labels is None for t in listed}) > 1)
-    problems += ["some sets are noisy already (as_is) and others are not"] * (
-        len({d.as_is for d in parts.values()}) > 1
-    )
+    if len({trials.labels is None for trials in listed}) > 1:
+        problems.append("some trials have labels and others lack them")
+    if len({data.as_is for data in parts.values()}) > 1:
+        problems.append("some sets are noisy already (as_is) and others are not")
     refuse(list(dict.fromkeys(problems)))
     enroll, query = ([name for trials in listed for name in getattr(trials, side)] for side in ("enroll", "query"))
     labels, ids = ([x for trials in listed for x in getattr(trials, key) or ()] for key in ("labels", "ids"))
@@ -163,7 +164,7 @@ def _back_up(folder: Path, names: Sequence[str]) -> Path | None:
     """Move these tables into a folder that no earlier backup has used."""
     if not (present := [name for name in names if (folder / name).exists()]):
         return None
-    backup = next(path for n in count() if not (path := folder / f".backup{f'.{n}' * bool(n)}").exists())
+    backup = next(path for n in count() if not (path := folder / (f".backup.{n}" if n else ".backup")).exists())
     backup.mkdir()
     for name in present:
         (folder / name).rename(backup / name)

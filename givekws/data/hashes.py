@@ -7,8 +7,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from givekws.data.clip import ark_entry, channel_entry, command_files, is_command
 from givekws.files import digest, file_digest, read_lines, write_lines
+from givekws.media.sources import ark_entry, channel_entry, command_files, is_command
 
 Map = Callable[[str, Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # a named `map` to plain data, as jobs give
 FILES_AT_A_TIME = 64  # hashing is so quick that fewer are not worth a job

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from givekws import __version__
-from givekws.data.clip import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 from givekws.data.keywords import keyword_id
+from givekws.media.sources import AUDIO_SUFFIXES, VIDEO_SUFFIXES
 
 FORMATS = {"text": "hits.txt", "json": "hits.json", "ctm": "hits.ctm", "kwslist": "kwslist.xml"}
 KEYWORDS, SECONDS = "keywords.txt", "seconds"  # beside those, in a search's folder: what was searched

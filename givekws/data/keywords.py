@@ -9,9 +9,9 @@ from typing import NamedTuple
 from givekws.data import spreadsheets
 from givekws.data.nist import is_xml, parse_xml
 from givekws.data.spreadsheets import Row, find_header, is_comment, read_cells, read_records
-from givekws.data.words import written_text
 from givekws.errors import UserError, refuse
 from givekws.files import decode_lines
+from givekws.text.words import written_text
 
 log = logging.getLogger(__name__)
 COLUMNS = {

@@ -1,4 +1,4 @@
-"""Sound and mouth video of any length, from files or arrays, read a block at a time."""
+"""Audio and mouth video of any length, from files or arrays, read a block at a time."""
 
 import functools
 import logging
@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -15,21 +15,21 @@ from typing import Any
 
 import numpy as np
 
-from givekws.data.audio import SAMPLE_RATE, mono, resample
-from givekws.data.clip import MEDIA, Clip, file_source, source_stamp
+from givekws.data.clip import Clip
 from givekws.data.containers import duration, has_stream
-from givekws.data.media import NOTHING, RATES, read_pieces
-from givekws.data.mouth_video import LARGEST, fit_mouth, shows_mouth
-from givekws.data.mouths import NoFace, crop_mouth
-from givekws.data.timeline import Stream
-from givekws.data.video import FRAME_RATE, FRAME_SIZE
 from givekws.errors import UserError
+from givekws.media.activity import active_frames, cut_frames, is_present
+from givekws.media.audio import SAMPLE_RATE, mono, resample
+from givekws.media.cropping import crop_mouth, warn_of_no_face
+from givekws.media.mouth_video import LARGEST, fit_mouth, shows_mouth
+from givekws.media.reading import NOTHING, RATES, read_pieces
+from givekws.media.sources import MEDIA, file_source, source_stamp
+from givekws.media.timeline import Stream
+from givekws.media.video import FRAME_RATE, FRAME_SIZE
 
 log = logging.getLogger(__name__)
-SAMPLES = SAMPLE_RATE // FRAME_RATE  # in a frame
-SILENT, STILL, ALIVE = 1e-4, 0.02, 0.2  # a frame's peak, its mean change of pixels, and a span's share above those
 SMALLEST = 32  # pixels a side, of a mouth in an array. Fewer are rather channels
-Source = str | np.ndarray
+Source = str | np.ndarray | Callable[[], np.ndarray]  # as in a `Clip`, the media themselves, or what will read them
 
 
 @dataclass(frozen=True)
@@ -38,46 +38,40 @@ class Block:
 
     first: int
     media: dict[str, np.ndarray]  # "audio": (samples,), "video": (frames, 96, 96, 3)
-    noisy: bool = False  # noise was added to the sound
+    noisy: bool = False  # noise was added to the audio
+    zeroed_video: bool = False  # a test condition sets the video's features to zero
 
     @property
     def frames(self) -> int:
-        return max((len(alive) for alive in self.alive.values()), default=0)
+        return max((len(active) for active in self.active.values()), default=0)
 
     @property
     def seconds(self) -> float:
         return len(self.media["audio"]) / SAMPLE_RATE if "audio" in self.media else self.frames / FRAME_RATE
 
     @functools.cached_property
-    def alive(self) -> dict[str, np.ndarray]:
-        """By stream: the frames that are not digital silence, or a picture that stands still."""
-        found = {}
-        if (audio := self.media.get("audio")) is not None:
-            found["audio"] = np.maximum.reduceat(np.abs(audio), np.arange(0, len(audio), SAMPLES)) > SILENT
-        if (video := self.media.get("video")) is not None:
-            pixels = video[:, ::4, ::4, 1].astype(np.int16)
-            found["video"] = np.abs(pixels - np.roll(pixels, 1, axis=0)).mean((1, 2)) > STILL
-        return found
+    def active(self) -> dict[str, np.ndarray]:
+        return {stream: active_frames(stream, self.media[stream]) for stream in MEDIA if stream in self.media}
 
     def streams(self, start: int, end: int) -> tuple[str, ...]:
-        """Those that have anything to tell of a span."""
-        return tuple(stream for stream, alive in self.alive.items() if alive[start:end].sum() >= ALIVE * (end - start))
+        """List the streams that are neither silent nor frozen in this span."""
+        return tuple(stream for stream, active in self.active.items() if is_present(stream, active[start:end]))
 
     def cut(self, stream: str, start: int, end: int) -> np.ndarray:
-        step = SAMPLES if stream == "audio" else 1
-        return self.media[stream][start * step : end * step]
+        return cut_frames(stream, self.media[stream], start, end)
 
 
 @dataclass(frozen=True)
 class Recording:
-    """`sources` has an array, or a source as in a `Clip`, for each stream. `start` and `end` are a segment's times."""
+    """A source for each stream. `start` and `end` are a segment's times."""
 
     sources: dict[str, Source]
     name: str = ""
     start: float = 0.0
     end: float = math.inf
-    noisy: bool = False
     audio_track: int | None = None  # counted from 1. None: the file's default
+    noisy: bool = False  # as in a `Block`
+    zeroed_video: bool = False
 
     @classmethod
     def of_file(cls, path: str | os.PathLike, wanted: Collection[str], audio_track: int | None = None) -> "Recording":
@@ -101,27 +95,23 @@ class Recording:
         if audio is not None and "audio" not in files:
             sources["audio"] = _as_samples(np.asarray(audio), sample_rate)
         if video is not None and "video" not in files:
-            sources["video"] = _as_pictures(np.asarray(video))
+            sources["video"] = _as_frames(np.asarray(video))
         return cls(sources, next(map(str, files.values()), ""))
 
     @property
     def seconds(self) -> float:
         """As the files declare it, which may be roughly, or 0 if they do not."""
-        ends = (duration(x) if isinstance(x, str) else len(x) / RATES[s] for s, x in self.sources.items())
-        return max(0.0, (max(ends) if math.isinf(self.end) else self.end) - self.start)
+        ends = [duration(x) for x in self.sources.values() if isinstance(x, str)]
+        ends += [len(x) / RATES[stream] for stream, x in self.sources.items() if isinstance(x, np.ndarray)]
+        return max(0.0, (max(ends, default=0) if math.isinf(self.end) else self.end) - self.start)
 
     def cropped(self) -> "Recording":
-        """With the mouth cut from a face video. If no face is found, the sound is used alone."""
+        """Put the mouth in place of a face video."""
         video = self.sources.get("video")
         if not isinstance(video, str) or shows_mouth(video):
             return self
         crop = _crop(video, source_stamp(video), self.audio_track)
-        if not crop.fault:
-            return replace(self, sources=self.sources | {"video": str(crop.file)})
-        if "audio" not in self.sources:
-            raise crop.fault
-        log.warning(f"no face was found in {self.name}, so its sound is used alone")
-        return replace(self, sources={"audio": self.sources["audio"]})
+        return replace(self, sources=self.sources | {"video": str(crop.file)})
 
     def head(self, frames: int) -> Block:
         """The first so many frames, or all that there are."""
@@ -137,12 +127,13 @@ class Recording:
             media = {stream: values for stream, own in windows.items() if (values := next(own, None)) is not None}
             if first and not media:
                 return
-            yield Block(first, media, self.noisy)
+            yield Block(first, media, self.noisy, self.zeroed_video)
 
     def _windows(self, stream: str, step: int, overlap: int) -> Iterator[np.ndarray]:
         source, unit = self.sources[stream], RATES[stream] // FRAME_RATE
-        if isinstance(source, np.ndarray):
-            yield from (source[first : first + (step + overlap) * unit] for first in range(0, len(source), step * unit))
+        if not isinstance(source, str):
+            whole = source() if callable(source) else source
+            yield from (whole[first : first + (step + overlap) * unit] for first in range(0, len(whole), step * unit))
             return
         pieces = read_pieces(
             Stream(source, stream, self.audio_track if stream == "audio" else None), self.start, self.end
@@ -164,12 +155,10 @@ class _Crop:
     """A face video's mouth, in a temporary file that lasts as long as this does."""
 
     def __init__(self, source: str, audio_track: int | None) -> None:
-        self.file, self.fault = Path(tempfile.mkdtemp(), "mouth.mp4"), None
+        self.file = Path(tempfile.mkdtemp(), "mouth.mp4")
         weakref.finalize(self, shutil.rmtree, self.file.parent, ignore_errors=True)
-        try:
-            crop_mouth(source, self.file, with_sound=False, shown=True, audio_track=audio_track)
-        except NoFace as error:
-            self.fault = error
+        if not crop_mouth(source, self.file, with_audio=False, shown=True, audio_track=audio_track).has_face:
+            warn_of_no_face([source])
 
 
 @functools.lru_cache(maxsize=16)
@@ -191,12 +180,12 @@ def _as_samples(array: np.ndarray, rate: int) -> np.ndarray:
     return samples if rate == SAMPLE_RATE else resample(samples, rate)
 
 
-def _as_pictures(array: np.ndarray) -> np.ndarray:
-    pictures = array[..., None].repeat(3, -1) if array.ndim == 3 else array
-    is_video = pictures.ndim == 4 and pictures.shape[3] == 3 and array.dtype == np.uint8 and array.size
-    if not is_video or not SMALLEST <= min(pictures.shape[1:3]) <= max(pictures.shape[1:3]) <= LARGEST:
+def _as_frames(array: np.ndarray) -> np.ndarray:
+    frames = array[..., None].repeat(3, -1) if array.ndim == 3 else array
+    is_video = frames.ndim == 4 and frames.shape[3] == 3 and array.dtype == np.uint8 and array.size
+    if not is_video or not SMALLEST <= min(frames.shape[1:3]) <= max(frames.shape[1:3]) <= LARGEST:
         raise UserError(
             "video: expected a file, or the mouth at 25 fps as uint8 (frames, 96, 96, 3) in RGB or (frames, 96, 96) "
             f"in grey, with sides of {SMALLEST} to {LARGEST}, not {array.dtype} {array.shape}"
         )
-    return pictures if pictures.shape[1:3] == (FRAME_SIZE, FRAME_SIZE) else np.stack([*map(fit_mouth, pictures)])
+    return frames if frames.shape[1:3] == (FRAME_SIZE, FRAME_SIZE) else np.stack([*map(fit_mouth, frames)])

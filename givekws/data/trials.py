@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from givekws.data.tables import read_rows
 from givekws.errors import refuse
 from givekws.files import write_lines
+from givekws.kaldi.text_tables import read_rows
 
+NO_EVIDENCE = -1000.0  # the logit of a trial whose query is silent and frozen. Its sigmoid is 0
 LABELS = {"target": True, "nontarget": False, "non-target": False, "1": True, "0": False}
 LABELS |= {"true": True, "false": False}
 
@@ -46,7 +47,7 @@ class Trials:
         enroll, query, labels, lines = [], [], [], []
         for number, fields in rows:
             label = LABELS.get(fields[-1].lower()) if labelled else False
-            if len(fields) != 2 + labelled or label is None:
+            if len(fields) != (3 if labelled else 2) or label is None:
                 problems.append(f"{path}:{number}: expected '{form}', found '{' '.join(fields)}'")
                 continue
             if utterances is not None:

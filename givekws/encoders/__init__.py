@@ -1,4 +1,4 @@
-"""Plugins that turn text, sound and lip video into frames. They are frozen, and their output is dumped once."""
+"""Plugins that turn text, audio and lip video into frames. They are frozen, and their output is dumped once."""
 
 from givekws.encoders import avhubert, cnn_resnet, espnet, g2p, lipreader, units, whisper  # noqa: F401 (importing registers them)
 from givekws.encoders.base import (

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from givekws.data.video import FRAME_RATE, FRAME_SIZE
 from givekws.encoders.base import Encoder, visual_encoders
 from givekws.encoders.resnet import Stem, Trunk, feature_maps, grey, weights_source
 from givekws.errors import UserError
 from givekws.frames import Frames
 from givekws.layers import Attention
-from givekws.pickled import as_plain, load_into, read_checkpoint
-from givekws.weights import below
+from givekws.media.video import FRAME_RATE, FRAME_SIZE
+from givekws.utils.pickled import as_plain, load_into, read_checkpoint
+from givekws.utils.weights import below
 
 BASE = "https://dl.fbaipublicfiles.com/avhubert/model/lrs3/clean-pretrain/base_lrs3_iter5.pt"
 TERMS = "Meta licenses AV-HuBERT's weights for non-commercial use only: see github.com/facebookresearch/av_hubert."
@@ -108,7 +108,7 @@ class AvHubert(Encoder):
         crop = slice(first, first + settings.image_crop_size)
         video = (grey(inputs.values[:, :, crop, crop]) / 255 - settings.image_mean) / settings.image_std
         seen = self.project(
-            feature_maps(self.stem, self.trunk, self.stem.pictures(inputs.with_values(video))).mean((2, 3))
+            feature_maps(self.stem, self.trunk, self.stem.images(inputs.with_values(video))).mean((2, 3))
         )
         joined = self.post_extract_proj(self.layer_norm(F.pad(seen, (self.output_dim, 0))))  # zeros for the audio
         x = Frames.unpack(joined.float(), inputs.mask).values

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from givekws.data.alignments import Alignment
 from givekws.data.clip import Clip
-from givekws.data.words import UNKNOWN, plain_words, text_parts
 from givekws.errors import unknown
 from givekws.frames import Frames
 from givekws.registry import Registry
-from givekws.runtime import Runtime
+from givekws.text.words import UNKNOWN, plain_words, text_parts
+from givekws.utils.runtime import Runtime
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Encoder(nn.Module):
     output_dim: int
     rate: float  # output frames a second
     outside_weights: str | None = None  # where pretrained weights came from, for RESULTS.md
-    clean_gain = 1.0  # applied to sound that gets no added noise
+    clean_gain = 1.0  # applied to audio that gets no added noise
 
     def forward(self, inputs: Frames) -> Frames:
         raise NotImplementedError

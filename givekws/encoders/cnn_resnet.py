@@ -5,11 +5,11 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from givekws.data.video import FRAME_RATE
 from givekws.encoders.base import Encoder, visual_encoders
 from givekws.encoders.resnet import Stem, Trunk, feature_maps, grey, relu, weights_source
 from givekws.frames import Frames
-from givekws.pickled import load_into, read_checkpoint
+from givekws.media.video import FRAME_RATE
+from givekws.utils.pickled import load_into, read_checkpoint
 
 
 @visual_encoders.register("cnn_resnet")
@@ -60,7 +60,7 @@ class CnnResnet(Encoder):
         return Frames.unpack(torch.cat([self._encode(Frames.pad([clip]))[:real] for clip, real in clips]), video.mask)
 
     def _encode(self, video: Frames) -> Tensor:
-        pictures = self.stem.pictures(video, alone=self.mode != "sequence")
+        images = self.stem.images(video, alone=self.mode != "sequence")
         together = self.mode == "as_extracted"  # its statistics are over all the frames
-        maps = self.trunk(self.stem(pictures)) if together else feature_maps(self.stem, self.trunk, pictures)
+        maps = self.trunk(self.stem(images)) if together else feature_maps(self.stem, self.trunk, images)
         return self.bnfc(self.fc(maps[:, :, :2, :2].mean((2, 3))))  # the baseline pools 2x2 of the 3x3 map

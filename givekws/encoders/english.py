@@ -2,8 +2,8 @@
 
 from collections.abc import Container
 
-from givekws.data.english import spoken_english
 from givekws.errors import UserError
+from givekws.text.spoken_english import spoken_english
 
 
 def english_words(text: str, known: Container[str] = ()) -> list[str]:

@@ -10,13 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from givekws.data.audio import SAMPLE_RATE
 from givekws.encoders.base import Encoder, audio_encoders
 from givekws.errors import UserError
 from givekws.files import parse_yaml, read_text
 from givekws.frames import Frames
-from givekws.pickled import load_into, read_checkpoint
-from givekws.weights import tensor_text, text_tensor
+from givekws.media.audio import SAMPLE_RATE
+from givekws.utils.pickled import load_into, read_checkpoint
+from givekws.utils.weights import tensor_text, text_tensor
 
 SHORTEST = SAMPLE_RATE // 4  # samples; ESPnet's subsampling refuses clips of a few frames
 
@@ -47,9 +47,9 @@ class Espnet(Encoder):
             raise UserError(f"the encoder 'espnet' needs ESPnet ({error}). Run tools/install_espnet.sh.") from None
         config = parse_yaml(text, self.config)
         if not isinstance(config, dict) or not config.get("encoder") or config.get("frontend") != "default":
-            raise UserError(f"{self.config}: expected an ESPnet2 ASR model that reads sound, with 'frontend: default'")
+            raise UserError(f"{self.config}: expected an ESPnet2 ASR model that reads audio, with 'frontend: default'")
         if (rate := config["frontend_conf"].get("fs", "16k")) not in ("16k", "16000", SAMPLE_RATE):
-            raise UserError(f"{self.config}: the model takes sound at {rate} Hz, and givekws gives it 16k")
+            raise UserError(f"{self.config}: the model takes audio at {rate} Hz, and givekws gives it 16k")
 
         def make(part: str, **given: Any) -> Any:
             if not config.get(part):
@@ -72,7 +72,7 @@ class Espnet(Encoder):
         self.rate = (long - short) / 12
 
     def forward(self, inputs: Frames) -> Frames:
-        # One clip at a time: ESPnet's spectrogram and convolutions let padding leak into real frames.
+        # One clip at a time: ESPnet's spectrogram and convolutions let padding leak into valid frames.
         return Frames.pad([self._encode(clip[:, 0]) for clip in inputs.unpad()])
 
     def _encode(self, samples: Tensor) -> Tensor:

@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from givekws.data.audio import SAMPLE_RATE
-from givekws.data.changes import CLEAN, Change
+from givekws.augment.augmentation import CLEAN, Augmentation
+from givekws.augment.loading import augmented_media
 from givekws.data.clip import Clip
-from givekws.data.decoders import changed_media
-from givekws.data.video import FRAME_RATE
-from givekws.data.words import text_parts
 from givekws.encoders.base import Encoder, TextEncoder
 from givekws.errors import UserError, refuse
 from givekws.frames import Frames, length_batches
-from givekws.runtime import Runtime
+from givekws.media.activity import unless_missing
+from givekws.media.audio import SAMPLE_RATE
+from givekws.media.video import FRAME_RATE
+from givekws.text.words import text_parts
+from givekws.utils.runtime import Runtime
 
 BATCH = {"text": 4000, "audio": 20 * SAMPLE_RATE, "video": 10 * FRAME_RATE}  # padded tokens, samples or frames
 BATCHES_SORTED_TOGETHER = 32
@@ -24,34 +25,47 @@ CHARACTERS_A_SECOND = 30  # twice what fast speech holds, which limits a text as
 
 
 def extract(
-    encoder: Encoder, stream: str, clips: Sequence[Clip], runtime: Runtime, change: Change = CLEAN, cores: int = 1
+    encoder: Encoder,
+    stream: str,
+    clips: Sequence[Clip],
+    runtime: Runtime,
+    augmentation: Augmentation = CLEAN,
+    cores: int = 1,
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield each clip's id and its (frames, width) features, in order. `cores` decode the media."""
-    encoded = encode(encoder, stream, _inputs(encoder, stream, clips, change, cores), runtime)
+    """Yield each clip's id and its (frames, width) features, in order. `cores` decode the media.
+
+    Silent audio and frozen video get no frames.
+    """
+    encoded = encode(encoder, stream, _inputs(encoder, stream, clips, augmentation, cores), runtime)
     for clip, features in zip(clips, encoded, strict=True):
-        if not features.size or not np.isfinite(features).all():
-            raise UserError(f"the {stream} encoder gave no frames, or values that are not finite, for '{clip.id}'")
+        if not np.isfinite(features).all():
+            raise UserError(f"the {stream} encoder gave values that are not finite for '{clip.id}'")
         yield clip.id, features
 
 
 def encode(encoder: Encoder, stream: str, inputs: Iterable[Tensor], runtime: Runtime) -> Iterator[np.ndarray]:
-    """Each input's (frames, width) features, in order."""
+    """Yield each input's (frames, width) features, in order. An empty input gets no frames."""
 
     def run(encoder: Encoder, rows: list[Tensor]) -> list[Tensor]:
         encoded = encoder(Frames.pad(rows).to(runtime.device))
-        return Frames(encoded.values.cpu().float(), encoded.mask.cpu()).unpad()
+        features = Frames(encoded.values.cpu().float(), encoded.mask.cpu()).unpad()
+        if not all(map(len, features)):
+            raise UserError(f"the {stream} encoder {type(encoder).__name__} gave no frames for a clip")
+        return features
 
     encoder.to(runtime.device).eval()
+    nothing = torch.zeros(0, encoder.output_dim)
     for window in _windows(inputs, BATCHES_SORTED_TOGETHER * BATCH[stream]):
-        batches = list(length_batches(np.array([len(x) for x in window]), BATCH[stream] * runtime.batch_factor))
-        outputs = list(
-            chain.from_iterable(runtime.infer(encoder, run, [[window[i] for i in rows] for rows in batches]))
-        )
-        yield from (outputs[place].numpy() for place in np.argsort(np.concatenate(batches)))
+        lengths = np.array([len(x) for x in window])
+        present = np.flatnonzero(lengths)
+        batches = [present[rows] for rows in length_batches(lengths[present], BATCH[stream] * runtime.batch_factor)]
+        outputs = runtime.infer(encoder, run, [[window[i] for i in rows] for rows in batches])
+        by_position = dict(zip(chain.from_iterable(batches), chain.from_iterable(outputs), strict=True))
+        yield from (by_position.get(position, nothing).numpy() for position in range(len(window)))
 
 
 def as_input(encoder: Encoder, media: np.ndarray, noisy: bool) -> Tensor:
-    """Samples or pictures as an encoder takes them. `noisy` says whether noise was added."""
+    """Give samples or frames as an encoder takes them. `noisy` says whether noise was added."""
     tensor = torch.from_numpy(np.require(media, requirements=["C", "W"]))
     return tensor[:, None] * (1.0 if noisy else encoder.clean_gain) if media.ndim == 1 else tensor
 
@@ -77,13 +91,15 @@ def has_words(encoder: TextEncoder, text: str) -> bool:
     return any(words)
 
 
-def _inputs(encoder: Encoder, stream: str, clips: Sequence[Clip], change: Change, cores: int) -> Iterator[Tensor]:
+def _inputs(
+    encoder: Encoder, stream: str, clips: Sequence[Clip], augmentation: Augmentation, cores: int
+) -> Iterator[Tensor]:
     if isinstance(encoder, TextEncoder):
         check_texts(encoder, clips)
         yield from (torch.tensor(encoder.tokenize(clip.text or ""))[:, None] for clip in clips)
         return
-    for clip, media in zip(clips, changed_media(stream, clips, change, cores), strict=True):
-        yield as_input(encoder, media, noisy=bool(np.isfinite(change.snr(clip.id))))
+    for clip, media in zip(clips, augmented_media(stream, clips, augmentation, cores), strict=True):
+        yield as_input(encoder, unless_missing(stream, media), noisy=bool(np.isfinite(augmentation.snr(clip.id))))
 
 
 def _windows(inputs: Iterable[Tensor], size: int) -> Iterator[list[Tensor]]:

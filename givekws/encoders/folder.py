@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from givekws.data.video import FRAME_SIZE
 from givekws.encoders.base import ENCODERS, Encoder, TextEncoder
 from givekws.encoders.extract import as_input, encode
 from givekws.encoders.folds import FoldEncoder
 from givekws.errors import UserError
 from givekws.files import digest, file_digest, read_yaml, write_yaml
-from givekws.provenance import changes, record_behaviour, require_behaviour
+from givekws.media.video import FRAME_SIZE
 from givekws.registry import Choice
-from givekws.runtime import Runtime
-from givekws.syntax import Code, code_of
-from givekws.weights import load_weights, save_weights
+from givekws.utils.provenance import changes, record_behaviour, require_behaviour
+from givekws.utils.runtime import Runtime
+from givekws.utils.syntax import Code, code_of
+from givekws.utils.weights import load_weights, save_weights
 
 SETTINGS, WEIGHTS = "encoder.yaml", "weights.safetensors"
 MAPPING = "mapping.safetensors"  # only a fold's folder has it
@@ -114,6 +114,6 @@ def _probe(folder: Path, settings: dict[str, Any]) -> list[np.ndarray]:
         swelling = (rng.uniform(-1, 1, count) * np.linspace(0, 1, count) ** 4 for count in (15_000, 4_321))
         inputs = [as_input(encoder, samples.astype(np.float32), noisy=False) for samples in swelling]
     else:
-        pictures = (rng.randint(256, size=(count, FRAME_SIZE, FRAME_SIZE, 3), dtype=np.uint8) for count in (9, 4))
-        inputs = [as_input(encoder, video, noisy=False) for video in pictures]
+        images = (rng.randint(256, size=(count, FRAME_SIZE, FRAME_SIZE, 3), dtype=np.uint8) for count in (9, 4))
+        inputs = [as_input(encoder, video, noisy=False) for video in images]
     return list(encode(encoder, settings["stream"], inputs, Runtime(precision="float32")))

@@ -17,7 +17,7 @@ from givekws.data.clip import Clip
 from givekws.encoders.base import Encoder
 from givekws.encoders.extract import extract
 from givekws.frames import Frames
-from givekws.runtime import Runtime
+from givekws.utils.runtime import Runtime
 
 FOLDS = 2
 FEWEST_GROUPS = 2 * FOLDS  # speakers or recordings, for the folds to be made of whole ones

@@ -12,14 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from givekws.data.alignments import VOWELS, plain_phone
-from givekws.data.english import cmudict
-from givekws.data.tables import read_lexicon
 from givekws.encoders.base import TextEncoder, Word, text_encoders
 from givekws.encoders.english import english_words
 from givekws.errors import UserError, unknown
 from givekws.frames import Frames
-from givekws.runtime import full_precision
-from givekws.weights import tensor_text, text_tensor
+from givekws.kaldi.text_tables import read_lexicon
+from givekws.text.spoken_english import cmudict
+from givekws.utils.runtime import full_precision
+from givekws.utils.weights import tensor_text, text_tensor
 
 CONSONANTS = "B CH D DH F G HH JH K L M N NG P R S SH T TH V W Y Z ZH".split()  # noqa: SIM905
 PHONES = sorted([*(vowel + stress for vowel in VOWELS for stress in "012"), *CONSONANTS, "UW"])

@@ -13,14 +13,15 @@ from tqdm import tqdm
 
 from givekws.data.alignments import frame_phones
 from givekws.data.media import read_media
-from givekws.data.video import FRAME_RATE, FRAME_SIZE
 from givekws.encoders.base import Encoder, TrainingSet, visual_encoders
 from givekws.errors import UserError
 from givekws.frames import Frames
 from givekws.layers import TimeConv
+from givekws.media.activity import unless_missing
+from givekws.media.video import FRAME_RATE, FRAME_SIZE
 
 log = logging.getLogger(__name__)
-SIZE, CROP = FRAME_SIZE // 2, 44  # pictures are halved, then cropped: at random in training, else in the centre
+SIZE, CROP = FRAME_SIZE // 2, 44  # frames are halved, then cropped: at random in training, else in the centre
 CHANNELS = (32, 48, 96, 128)
 BATCH_SIZE = 32
 
@@ -71,8 +72,8 @@ class Lipreader(Encoder):
         before = grey.values[clip, (time - 1).clamp(min=0)]
         after = grey.values[clip, torch.minimum(time + 1, grey.lengths[clip] - 1)]
         deviation, mean = torch.std_mean(now, (1, 2), keepdim=True)
-        pictures = torch.stack([now - mean, now - before, after - now], -1) / (deviation[..., None] + 5)
-        embedded = self.picture(pictures.permute(0, 3, 1, 2))
+        images = torch.stack([now - mean, now - before, after - now], -1) / (deviation[..., None] + 5)
+        embedded = self.picture(images.permute(0, 3, 1, 2))
         x = Frames.unpack(embedded.float(), grey.mask).values
         for convolution, norm in zip(self.convolutions, self.norms, strict=False):
             x = x + convolution(self.dropout(F.gelu(norm(x))), grey.mask)
@@ -106,10 +107,14 @@ class Lipreader(Encoder):
 
     def _examples(self, data: TrainingSet, rng: np.random.Generator) -> tuple[list[Tensor], list[Tensor], int]:
         aligned = [clip for clip in data.clips if clip.id in data.phones]
-        if not aligned:
-            raise UserError("lipreader learns from phone times, but no training clip with video could be aligned")
-        clips = [aligned[i] for i in np.sort(rng.permutation(len(aligned))[: self.max_clips])]
-        videos = [_shrink(torch.from_numpy(video)) for video in read_media("video", clips)]
+        chosen = [aligned[i] for i in np.sort(rng.permutation(len(aligned))[: self.max_clips])]
+        clips, videos = [], []
+        for clip, video in zip(chosen, read_media("video", chosen), strict=True):
+            if len(unless_missing("video", video)):
+                clips.append(clip)
+                videos.append(_shrink(torch.from_numpy(video)))
+        if not clips:
+            raise UserError("lipreader learns from phone times, but no training clip with moving lips could be aligned")
         names = [
             frame_phones(data.phones[clip.id], len(video), self.rate) for clip, video in zip(clips, videos, strict=True)
         ]

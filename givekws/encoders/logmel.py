@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from givekws.data.audio import SAMPLE_RATE
-from givekws.runtime import full_precision
+from givekws.media.audio import SAMPLE_RATE
+from givekws.utils.runtime import full_precision
 
 WINDOW, HOP = 400, 160
 FULL_FRAMES = 3000  # 30 s

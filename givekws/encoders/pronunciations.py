@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from givekws.data.alignments import plain_phone
-from givekws.data.words import Phrase, combinations, plain_words, written_text
 from givekws.encoders.base import TextEncoder
 from givekws.errors import UserError
+from givekws.text.words import Phrase, combinations, plain_words, written_text
 
 MOST_PRONUNCIATIONS = 4  # of a keyword. Each makes its search take longer
 
@@ -28,15 +28,15 @@ def phrases(encoder: TextEncoder) -> Callable[[str | None], Phrase]:
     """Gives a transcript's `Phrase`. One that cannot be pronounced counts by its spelling."""
 
     @functools.cache
-    def sound(*units: str) -> str:
+    def joined(*units: str) -> str:
         return "".join(f"{plain_phone(unit)} " for unit in units) or "? "  # nothing matches across an <unk>
 
     @functools.cache
     def phrase(text: str | None) -> Phrase:
         with suppress(UserError):
             words = encoder.spoken(text or "")
-            return Phrase(tuple(tuple(sound(*units) for units in encoder.ways_to_say(word)) for word in words))
-        return Phrase(tuple((sound(word),) for word in plain_words(written_text(text or ""))))
+            return Phrase(tuple(tuple(joined(*units) for units in encoder.ways_to_say(word)) for word in words))
+        return Phrase(tuple((joined(word),) for word in plain_words(written_text(text or ""))))
 
     return phrase
 

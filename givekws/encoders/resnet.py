@@ -36,10 +36,10 @@ class Stem(nn.Sequential):
         convolution = nn.Conv3d(1, 64, (2 * REACH + 1, 7, 7), (1, 2, 2), (REACH, 3, 3), bias=False)
         super().__init__(convolution, nn.BatchNorm2d(64), activation(64))
 
-    def pictures(self, video: Frames, alone: bool = False) -> Tensor:
-        """(batch, time, height, width) -> (real frames, neighbours, height, width). `alone` leaves the neighbours out.
+    def images(self, video: Frames, alone: bool = False) -> Tensor:
+        """(batch, time, height, width) -> (valid frames, neighbours, height, width). `alone` leaves the neighbours out.
 
-        The 3-D convolution is a 2-D one whose channels are the neighbours, so it runs on real frames only.
+        The 3-D convolution is a 2-D one whose channels are the neighbours, so it runs on valid frames only.
         """
         if alone:
             return video.values[video.mask][:, None]
@@ -48,11 +48,11 @@ class Stem(nn.Sequential):
         neighbours = firsts + torch.arange(2 * REACH + 1, device=firsts.device)
         return padded.flatten(0, 1).index_select(0, neighbours.flatten()).unflatten(0, neighbours.shape)
 
-    def forward(self, pictures: Tensor) -> Tensor:
+    def forward(self, images: Tensor) -> Tensor:
         """-> (frames, 64, height / 4, width / 4)"""
         kernel, (_, norm, activation) = self.get_parameter("0.weight"), self
-        weight = kernel[:, :, REACH] if pictures.shape[1] == 1 else kernel[:, 0]
-        x = norm(F.conv2d(pictures.contiguous(memory_format=torch.channels_last), weight, stride=2, padding=3))
+        weight = kernel[:, :, REACH] if images.shape[1] == 1 else kernel[:, 0]
+        x = norm(F.conv2d(images.contiguous(memory_format=torch.channels_last), weight, stride=2, padding=3))
         return F.max_pool2d(activation(x), 3, stride=2, padding=1)
 
 
@@ -81,8 +81,8 @@ class Trunk(nn.Sequential):
             self.add_module(f"layer{number}", blocks)
 
 
-def feature_maps(stem: Stem, trunk: Trunk, pictures: Tensor) -> Tensor:
+def feature_maps(stem: Stem, trunk: Trunk, images: Tensor) -> Tensor:
     """The first layers' maps are large, so a CPU takes as few frames through them as stay in its cache."""
     first, second, third, fourth = trunk
-    parts = pictures.split(FRAMES_IN_CACHE) if pictures.is_cpu else [pictures]
+    parts = images.split(FRAMES_IN_CACHE) if images.is_cpu else [images]
     return fourth(third(torch.cat([second(first(stem(part))) for part in parts])))

@@ -10,12 +10,12 @@ import torch
 from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
-from givekws.data.tables import read_lexicon
-from givekws.data.words import plain_words, written_text
 from givekws.encoders.base import TextEncoder, TrainingSet, text_encoders
 from givekws.errors import UserError
 from givekws.frames import Frames
-from givekws.weights import tensor_text, text_tensor
+from givekws.kaldi.text_tables import read_lexicon
+from givekws.text.words import plain_words, written_text
+from givekws.utils.weights import tensor_text, text_tensor
 
 MAX_UNITS = 16_000  # a dump's two bytes a value keep that many numbers apart
 # Thai, Lao, Burmese, Khmer, kana and Han, which are written without spaces.

@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from givekws.data.audio import SAMPLE_RATE
 from givekws.encoders.base import Encoder, audio_encoders
 from givekws.encoders.logmel import FULL_FRAMES, HOP, log_mel, mel_filters
 from givekws.errors import UserError
 from givekws.frames import Frames, rounded
-from givekws.runtime import full_precision
-from givekws.weights import below, load_weights
+from givekws.media.audio import SAMPLE_RATE
+from givekws.utils.runtime import full_precision
+from givekws.utils.weights import below, load_weights
 
 POSITIONS = FULL_FRAMES // 2
 HEAD_DIM = 64
@@ -33,14 +33,14 @@ class Layer(nn.Module):
         self.self_attn_layer_norm, self.final_layer_norm = nn.LayerNorm(dim), nn.LayerNorm(dim)
         self.fc1, self.fc2 = nn.Linear(dim, 4 * dim), nn.Linear(4 * dim, dim)
 
-    def forward(self, x: Tensor, kept: KeysValues | None, own: Tensor | None) -> tuple[Tensor, KeysValues]:
-        """`x` is (batch, frames, dim). Where `own` is false, and past the last frame, `kept` stands in."""
+    def forward(self, x: Tensor, cached: KeysValues | None, valid: Tensor | None) -> tuple[Tensor, KeysValues]:
+        """`x` is (batch, frames, dim). Where `valid` is false, and past the last frame, `cached` stands in."""
         normed = self.self_attn_layer_norm(x)
         query, key, value = (  # (heads, batch, frames, 64)
             self.self_attn[f"{name}_proj"](normed).unflatten(2, (-1, HEAD_DIM)).permute(2, 0, 1, 3) for name in "qkv"
         )
-        if kept and own is not None:
-            attended = _attend_with_kept(query * HEAD_DIM**-0.5, (key, value), kept, own)
+        if cached and valid is not None:
+            attended = _attend_with_cache(query * HEAD_DIM**-0.5, (key, value), cached, valid)
         elif query.is_cpu and query.dtype == torch.bfloat16:  # where torch's fused attention takes three times as long
             attended = (query * HEAD_DIM**-0.5 @ key.mT).softmax(3) @ value
         else:
@@ -49,17 +49,17 @@ class Layer(nn.Module):
         return x + self.fc2(F.gelu(self.fc1(self.final_layer_norm(x)))), (key, value)
 
 
-def _attend_with_kept(query: Tensor, computed: KeysValues, kept: KeysValues, own: Tensor) -> Tensor:
+def _attend_with_cache(query: Tensor, computed: KeysValues, cached: KeysValues, valid: Tensor) -> Tensor:
     """All clips share the keys past the batch's last frame, so those meet all queries in one product.
 
     The nearer keys enter that softmax as one, in the first column, with the logarithm of their summed weights.
     """
     frames = query.shape[2]
     key, value = (
-        torch.where(own[..., None], ours, theirs[:, :, :frames].to(ours))
-        for ours, theirs in zip(computed, kept, strict=True)
+        torch.where(valid[..., None], ours, theirs[:, :, :frames].to(ours))
+        for ours, theirs in zip(computed, cached, strict=True)
     )
-    far_key, far_value = (theirs[:, 0, frames - 1 :].to(query) for theirs in kept)
+    far_key, far_value = (theirs[:, 0, frames - 1 :].to(query) for theirs in cached)
     near, far = query @ key.mT, query.flatten(1, 2) @ far_key.mT
     far[..., 0] = near.float().logsumexp(3).flatten(1)
     weights = far.softmax(2)
@@ -75,7 +75,7 @@ class Whisper(Encoder):
     the padding of all clips alike. The padding's keys and values are then computed once, and a clip computes only its
     own frames and `MARGIN` more.
 
-    Samples are multiplied by `scale`, or by `clean_scale`, if given, where no noise is added. Only `exact` hears that.
+    Samples are multiplied by `scale`, or by `clean_scale`, if given, where no noise is added. That matters if `exact`.
 
     `with_stem` doubles the width, by putting the convolutions' output in front: it keeps more of a voice in noise.
     """
@@ -114,8 +114,8 @@ class Whisper(Encoder):
         self.embed_positions = nn.Embedding.from_pretrained(state["embed_positions.weight"])
         self.load_state_dict({name: tensor.float() for name, tensor in state.items()}, assign=True)
         self.register_buffer("filters", mel_filters(bands), persistent=False)
-        self.output_dim = dim * (1 + self.with_stem)
-        self._kept: dict[torch.device, list[KeysValues]] = {}
+        self.output_dim = 2 * dim if self.with_stem else dim
+        self._cached: dict[torch.device, list[KeysValues]] = {}
 
     def forward(self, inputs: Frames) -> Frames:
         samples = inputs.values[..., 0] * inputs.mask * self.scale
@@ -125,14 +125,16 @@ class Whisper(Encoder):
             parts = samples.split(EXACT_CLIPS_ON_GPU if samples.is_cuda else 1)
             encoded = torch.cat([self._encode(self._stem(part, POSITIONS), longest) for part in parts])
         else:
-            own = Frames.from_lengths(self._stem(samples, min(rounded(longest) + MARGIN, POSITIONS)), lengths + MARGIN)
-            encoded = self._encode(own.values, longest, self._padding(samples.device), own.mask)
+            valid = Frames.from_lengths(
+                self._stem(samples, min(rounded(longest) + MARGIN, POSITIONS)), lengths + MARGIN
+            )
+            encoded = self._encode(valid.values, longest, self._padding(samples.device), valid.mask)
         return Frames.from_lengths(encoded, lengths)
 
     def _encode(
-        self, stem: Tensor, frames: int, kept: list[KeysValues] | None = None, own: Tensor | None = None
+        self, stem: Tensor, frames: int, cached: list[KeysValues] | None = None, valid: Tensor | None = None
     ) -> Tensor:
-        encoded = self._run(stem, kept, own)[0][:, :frames]
+        encoded = self._run(stem, cached, valid)[0][:, :frames]
         return torch.cat([F.layer_norm(stem[:, :frames], stem.shape[2:]), encoded], 2) if self.with_stem else encoded
 
     def _stem(self, samples: Tensor, frames: int) -> Tensor:
@@ -141,21 +143,21 @@ class Whisper(Encoder):
         return F.gelu(self.conv2(F.gelu(self.conv1(mel)))).mT[:, :frames]
 
     def _run(
-        self, x: Tensor, kept: list[KeysValues] | None = None, own: Tensor | None = None
+        self, x: Tensor, cached: list[KeysValues] | None = None, valid: Tensor | None = None
     ) -> tuple[Tensor, list[KeysValues]]:
-        x, seen = x + self.embed_positions.weight[: x.shape[1]], []
+        x, by_layer = x + self.embed_positions.weight[: x.shape[1]], []
         for number, layer in enumerate(self.layers):
-            x, keys_values = layer(x, kept[number] if kept else None, own)
-            seen.append(keys_values)
-        return self.layer_norm(x), seen
+            x, keys_values = layer(x, cached[number] if cached else None, valid)
+            by_layer.append(keys_values)
+        return self.layer_norm(x), by_layer
 
     def _padding(self, device: torch.device) -> list[KeysValues]:
-        """Each layer's keys and values for half a second of a 120 Hz buzz, which stands in for speech."""
-        if device not in self._kept:
-            buzz = (120 * (torch.arange(SAMPLE_RATE // 2, device=device) / SAMPLE_RATE)) % 1 - 0.5
+        """Give each layer's keys and values for the reference signal: half a second of a 120 Hz sawtooth."""
+        if device not in self._cached:
+            reference = (120 * (torch.arange(SAMPLE_RATE // 2, device=device) / SAMPLE_RATE)) % 1 - 0.5
             with torch.no_grad(), full_precision(device):
-                self._kept[device] = self._run(self._stem(buzz[None], POSITIONS))[1]
-        return self._kept[device]
+                self._cached[device] = self._run(self._stem(reference[None], POSITIONS))[1]
+        return self._cached[device]
 
 
 def _download(model: str) -> Path:

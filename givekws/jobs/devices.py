@@ -68,7 +68,7 @@ def torch_gpus(indices: Sequence[int]) -> list[Gpu]:
 
 def try_devices(devices: Sequence[str]) -> None:
     """Compute on each device, in a process that then ends and leaves it free."""
-    program = "import sys; from givekws.runtime import Runtime; [Runtime.choose(name) for name in sys.argv[1:]]"
+    program = "import sys; from givekws.utils.runtime import Runtime; [Runtime.choose(name) for name in sys.argv[1:]]"
     done = subprocess.run([sys.executable, "-c", program, *devices], capture_output=True, text=True)
     if done.returncode:
         said = done.stderr.strip().rpartition("\n")[2].rpartition("UserError: ")[2]

@@ -95,7 +95,7 @@ def run_slurm(array: Array, at_once: int | None, threads: int | None, options: S
     array.clear_logs()
     cases = "".join(f"{number}) {array.script(number, threads or 1)} ;;\n" for number in array.numbers)
     own = [
-        f"--array={array.numbers[0]}-{array.numbers[-1]}" + f"%{at_once}" * bool(at_once),
+        f"--array={array.numbers[0]}-{array.numbers[-1]}" + (f"%{at_once}" if at_once else ""),
         f"--cpus-per-task={threads or 1}",
         f"--job-name={Path(array.log_name).name.partition('.')[0]}",
         f"--output={str(array.log(chr(0))).replace('%', '%%').replace(chr(0), '%a')}",  # for Slurm's own messages
@@ -127,4 +127,6 @@ def _wait(array: Array, job: str) -> None:
         if time.monotonic() - asked >= ASK_SLURM_EVERY:
             queue = subprocess.run(["squeue", "--noheader", "--jobs", job], capture_output=True, text=True)
             answered = not queue.returncode or "Invalid job id" in queue.stderr
-            gone, asked = gone + (answered and not queue.stdout.strip()), time.monotonic()
+            if answered and not queue.stdout.strip():
+                gone += 1
+            asked = time.monotonic()

@@ -17,8 +17,8 @@ from givekws.errors import UserError
 from givekws.files import read_text
 from givekws.jobs.launch import cores
 from givekws.jobs.launcher import GIVEKWS, Launcher
-from givekws.jobs.worker import Brief, Task, write_tasks
-from givekws.progress import progress
+from givekws.jobs.worker import LaunchSettings, Task, write_tasks
+from givekws.utils.progress import progress
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -59,9 +59,9 @@ class Jobs:
         count = min(self.count, len(pending))
         with ExitStack() as stack:
             finish: Callable[[Task], None] = Task.run
-            if count > self.launcher.ours:
-                shares = [pending[n::count] for n in range(count)]
-                finish = stack.enter_context(self._launch(name, shares, cores or self.cores)).wait_for
+            if count > 1 or (count == 1 and not self.launcher.ours):
+                by_job = [pending[n::count] for n in range(count)]
+                finish = stack.enter_context(self._launch(name, by_job, cores or self.cores)).wait_for
             bar = stack.enter_context(progress(name, len(tasks), "shard", shown=len(pending) > 1))
             for task in tasks:
                 if not task.result.exists():
@@ -98,8 +98,8 @@ class Jobs:
         processes = max(1, self.gpus) if nodes > 1 or self.gpus > 1 else None
         with self.scratch() as scratch:
             tasks = [Task(function, argument, scratch / f"{node}.json") for node in range(nodes)]
-            shares, cores = [[task] for task in tasks], CORES_TO_TRAIN * (processes or 1)
-            with self._launch(name, shares, cores, processes) as launch:
+            by_job, cores = [[task] for task in tasks], CORES_TO_TRAIN * (processes or 1)
+            with self._launch(name, by_job, cores, processes) as launch:
                 for task in tasks:
                     launch.wait_for(task)
 
@@ -113,30 +113,30 @@ class Jobs:
 
     @contextmanager
     def _launch(
-        self, name: str, shares: list[list[Task]], cores: int, processes: int | None = None
+        self, name: str, by_job: list[list[Task]], cores: int, processes: int | None = None
     ) -> Iterator["_Launch"]:
         parent = os.getpid() if self.launcher.local else None
-        brief = Brief(Path.cwd(), self.plugins, len(shares), parent, self.gpus, processes)
+        settings = LaunchSettings(Path.cwd(), self.plugins, len(by_job), parent, self.gpus, processes)
         with (
             self.scratch() as folder,
             (folder / "launcher").open("w") as output,
             self.launcher.plain_path(self.logs or folder) as log_folder,
         ):
-            for number, tasks in enumerate(shares, 1):
-                write_tasks(folder, number, brief, tasks)
+            for number, tasks in enumerate(by_job, 1):
+                write_tasks(folder, number, settings, tasks)
             variable = "JOB"
             while any(variable in text for text in (str(log_folder), quote(str(folder)), sys.executable)):
                 variable += "N"
-            logs = [self.logs / f"{name}.{n}.log" if self.logs else None for n in range(1, len(shares) + 1)]
+            logs = [self.logs / f"{name}.{n}.log" if self.logs else None for n in range(1, len(by_job) + 1)]
             for old in filter(None, logs):
                 old.unlink(missing_ok=True)
             gpus = (processes or 1) if self.gpus else 0
-            words = [*self.launcher.command, *self.launcher.requests(len(shares), gpus, cores, bool(processes))]
-            words += [f"{variable}=1:{len(shares)}", str(log_folder / f"{name}.{variable}.log")]
+            words = [*self.launcher.command, *self.launcher.requests(len(by_job), gpus, cores, bool(processes))]
+            words += [f"{variable}=1:{len(by_job)}", str(log_folder / f"{name}.{variable}.log")]
             words += [*GIVEKWS, "job", quote(str(folder)), variable]  # a launcher hands its words to a shell
             with subprocess.Popen(words, cwd=self.launcher.recipe, stdout=output, stderr=output) as process:
                 try:
-                    yield (launch := _Launch(process, folder, shares, logs, echo=len(shares) == 1 or bool(processes)))
+                    yield (launch := _Launch(process, folder, by_job, logs, echo=len(by_job) == 1 or bool(processes)))
                     while process.poll() is None:
                         launch.pause()
                     launch.echo()
@@ -148,13 +148,13 @@ class _Launch:
     """Jobs under way. With `echo`, their logs are shown as they grow, and otherwise only their warnings."""
 
     def __init__(
-        self, process: subprocess.Popen, folder: Path, shares: list[list[Task]], logs: list[Path | None], echo: bool
+        self, process: subprocess.Popen, folder: Path, by_job: list[list[Task]], logs: list[Path | None], echo: bool
     ) -> None:
         self.process, self.folder, self.logs = process, folder, logs
-        self.number = {task.result: number for number, tasks in enumerate(shares, 1) for task in tasks}
+        self.number = {task.result: number for number, tasks in enumerate(by_job, 1) for task in tasks}
         followed = [file for file in logs if file and echo]
         self.level = logging.INFO if followed else logging.WARNING
-        followed = followed or [folder / f"{number}.warnings" for number in range(1, len(shares) + 1)]
+        followed = followed or [folder / f"{number}.warnings" for number in range(1, len(by_job) + 1)]
         self.started, self.shown = time.monotonic(), dict.fromkeys(followed, 0)  # the bytes shown of each
 
     def wait_for(self, task: Task) -> None:
@@ -190,7 +190,8 @@ class _Launch:
         file = self.logs[number - 1]
         if file is None:
             return UserError(reason)
-        return UserError(f"job {number} failed. {reason}" + f"\nIts log is {file}" * file.exists())
+        where = f"\nIts log is {file}" if file.exists() else ""
+        return UserError(f"job {number} failed. {reason}{where}")
 
 
 def _each(work: tuple[Callable[[Any], Any], Sequence[Any]]) -> list[Any]:

@@ -28,7 +28,7 @@ class Task(NamedTuple):
         write_lines(self.result, [json.dumps(self.function(self.argument), default=float)])
 
 
-class Brief(NamedTuple):
+class LaunchSettings(NamedTuple):
     """What all the jobs of one launch need to know."""
 
     directory: Path
@@ -39,34 +39,34 @@ class Brief(NamedTuple):
     processes: int | None  # that each job starts with torchrun, all of which run its tasks together
 
 
-def write_tasks(folder: Path, number: int, brief: Brief, tasks: list[Task]) -> None:
-    (folder / f"{number}.tasks").write_bytes(pickle.dumps((brief, pickle.dumps(tasks))))
+def write_tasks(folder: Path, number: int, settings: LaunchSettings, tasks: list[Task]) -> None:
+    (folder / f"{number}.tasks").write_bytes(pickle.dumps((settings, pickle.dumps(tasks))))
 
 
 def work(folder: Path, number: int, command: list[str]) -> None:
     """Run a job's tasks. `folder` is private to the run that has just written it, and `command` started this job."""
-    brief, tasks = pickle.loads((file := folder / f"{number}.tasks").read_bytes())
-    threading.Thread(target=_end_with_parent, args=(file, brief.parent), daemon=True).start()
-    os.chdir(brief.directory)
+    settings, tasks = pickle.loads((file := folder / f"{number}.tasks").read_bytes())
+    threading.Thread(target=_end_with_parent, args=(file, settings.parent), daemon=True).start()
+    os.chdir(settings.directory)
     if "TORCHELASTIC_RUN_ID" not in os.environ:
-        if brief.gpus and not brief.parent:
-            claim_gpus(brief.processes or 1)
-        elif brief.gpus > 1 and not brief.processes:
-            take_gpu((number - 1) % brief.gpus)
-        if brief.processes:
-            return _torchrun(folder, brief, command)
-    if brief.processes and os.environ["RANK"] != "0":
+        if settings.gpus and not settings.parent:
+            claim_gpus(settings.processes or 1)
+        elif settings.gpus > 1 and not settings.processes:
+            take_gpu((number - 1) % settings.gpus)
+        if settings.processes:
+            return _torchrun(folder, settings, command)
+    if settings.processes and os.environ["RANK"] != "0":
         logging.getLogger("givekws").setLevel(logging.WARNING)
     warnings = logging.FileHandler(folder / f"{number}.warnings", encoding="utf-8", delay=True, errors="replace")
     warnings.setLevel(logging.WARNING)
     logging.getLogger("givekws").addHandler(warnings)
-    if brief.jobs > 1:
+    if settings.jobs > 1:
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # read when torch is imported
     try:
-        if brief.plugins:
+        if settings.plugins:
             from givekws.registry import load_plugins
 
-            load_plugins(brief.plugins)
+            load_plugins(settings.plugins)
         for task in pickle.loads(tasks):
             task.run()
     except Exception as error:
@@ -75,11 +75,11 @@ def work(folder: Path, number: int, command: list[str]) -> None:
         raise
 
 
-def _torchrun(folder: Path, brief: Brief, command: list[str]) -> None:
+def _torchrun(folder: Path, settings: LaunchSettings, command: list[str]) -> None:
     """The nodes meet through a file, since none knows beforehand where the others run."""
     from torch.distributed import run
 
-    options = ["--nnodes", brief.jobs, "--nproc-per-node", brief.processes, "--rdzv-backend", "c10d"]
+    options = ["--nnodes", settings.jobs, "--nproc-per-node", settings.processes, "--rdzv-backend", "c10d"]
     options += ["--rdzv-endpoint", folder / "rendezvous"]
     options += ["--rdzv-conf", f"store_type=file,join_timeout={RENDEZVOUS_SECONDS}"]
     run.main([*map(str, options), "--no-python", *command])

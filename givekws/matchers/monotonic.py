@@ -1,4 +1,4 @@
-"""A matcher that respects order: it aligns the two clips from start to end, and judges each aligned frame."""
+"""A matcher that respects order: it aligns the two clips from start to end, and scores each aligned frame."""
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +9,7 @@ from givekws.errors import UserError
 from givekws.frames import Frames
 from givekws.layers import TimeConv
 from givekws.matchers.base import Matcher, matchers
-from givekws.runtime import full_precision
+from givekws.utils.runtime import full_precision
 
 NEVER = -1e4  # a logarithm that sums and maxima ignore
 
@@ -18,7 +18,7 @@ NEVER = -1e4  # a logarithm that sums and maxima ignore
 class Monotonic(Matcher):
     """Each frame of either clip is compared with what a soft alignment gives it from the other.
 
-    The verdicts are pooled by their mean and their maximum, since a hard negative differs in one or two phones only.
+    Those scores are pooled by their mean and their maximum, since a hard negative differs in one or two phones only.
     Streams are averaged down to about `rate` frames a second, and compared in `parts` slices of their width. A path's
     logarithmic weight is `sharpness` times the sum of its cosines minus 1, less `stall` for each frame it repeats.
     """
@@ -49,7 +49,9 @@ class Monotonic(Matcher):
             costs = self.sharpness * ((left.values @ right.values.mT).float() / self.parts - 1)
             with full_precision(costs.device):
                 paths = path_weights(costs, left, right, self.stall)
-        return self.out(torch.cat([*self._judge(left, right, paths), *self._judge(right, left, paths.mT)], 1))
+        return self.out(
+            torch.cat([*self._score_frames(left, right, paths), *self._score_frames(right, left, paths.mT)], 1)
+        )
 
     def _directions(self, frames: Frames, stride: int) -> Frames:
         """Every `stride` frames become one, each of whose parts has the length 1."""
@@ -61,18 +63,18 @@ class Monotonic(Matcher):
         parts = values.unflatten(2, (self.parts, -1))
         return Frames((parts * (torch.linalg.vecdot(parts, parts) + 1e-12).rsqrt()[..., None]).flatten(2), mask)
 
-    def _judge(self, own: Frames, other: Frames, paths: Tensor) -> tuple[Tensor, Tensor]:
+    def _score_frames(self, own: Frames, other: Frames, paths: Tensor) -> tuple[Tensor, Tensor]:
         products = own.values * (paths.softmax(2) @ other.values)
         cosines = products.unflatten(2, (self.parts, -1)).sum(3)
-        verdicts = F.gelu(self.cosines(4 * cosines - 2, own.mask) + 10 * self.products(products)).float()
-        real = own.mask[..., None]
-        return (verdicts * real).sum(1) / real.sum(1), verdicts.masked_fill(~real, NEVER).amax(1)
+        frame_scores = F.gelu(self.cosines(4 * cosines - 2, own.mask) + 10 * self.products(products)).float()
+        valid = own.mask[..., None]
+        return (frame_scores * valid).sum(1) / valid.sum(1), frame_scores.masked_fill(~valid, NEVER).amax(1)
 
 
 def path_weights(costs: Tensor, rows: Frames, columns: Frames, stall: float) -> Tensor:
     """(batch, rows, columns): the logarithm of the summed weight of the corner-to-corner paths through each cell."""
-    real = rows.mask[:, :, None] & columns.mask[:, None]
-    costs = costs * real
+    valid = rows.mask[:, :, None] & columns.mask[:, None]
+    costs = costs * valid
     down, across = (
         (side.lengths[:, None] - 1 - torch.arange(side.mask.shape[1], device=costs.device)) % side.mask.shape[1]
         for side in (rows, columns)
@@ -82,7 +84,7 @@ def path_weights(costs: Tensor, rows: Frames, columns: Frames, stall: float) -> 
         return x.gather(1, down[:, :, None].expand_as(x)).gather(2, across[:, None].expand_as(x))
 
     ahead, behind = _forward_sums(torch.cat([costs, reverse(costs)]), stall).chunk(2)
-    return (ahead + reverse(behind) - costs).masked_fill(~real, -1e9)
+    return (ahead + reverse(behind) - costs).masked_fill(~valid, -1e9)
 
 
 def _forward_sums(costs: Tensor, stall: float) -> Tensor:

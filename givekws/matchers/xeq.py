@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from givekws.frames import Frames
 from givekws.layers import Dropout
 from givekws.matchers.base import Matcher, matchers
-from givekws.runtime import full_precision
+from givekws.utils.runtime import full_precision
 
 Size = Annotated[int, Field(ge=2)]
 TABULATED = 100  # the longest sequence whose resizing matrix is looked up, not computed
@@ -79,7 +79,7 @@ def _norms(frames: Frames) -> Tensor:
 
 
 def resizer(frames: Frames, size: int, like: Tensor) -> Tensor:
-    """(batch, size, time): stretches each row's real frames to `size`, corners aligned, and smooths them.
+    """(batch, size, time): stretches each row's valid frames to `size`, corners aligned, and smooths them.
 
     Bilinear resizing and the 5x5 Gaussian are both separable, so one such matrix for each axis does the two.
     """

@@ -9,9 +9,10 @@ from givekws.config import Config
 from givekws.frames import Frames
 from givekws.fusion import fusions
 from givekws.matchers import matchers
+from givekws.model.kws_model import KwsModel
 from givekws.model.network import Network
 from givekws.model.streams import Streams
-from givekws.syntax import Code, code_of
+from givekws.utils.syntax import Code, code_of
 
 FRAMES = {"text": (9, 2, 5), "audio": (44, 9, 26), "video": (22, 5, 13)}  # of the probe's three clips
 SHIFT = 0.05  # of every weight, so that no gate or bias of zero hides what lies behind it
@@ -22,7 +23,8 @@ def network_plugins(config: Config) -> list[type]:
 
 
 def network_code(config: Config) -> Code:
-    return code_of(Network, *network_plugins(config), without=["givekws.config", "givekws.data", "givekws.registry"])
+    below = [f"givekws.{package}" for package in ("config", "data", "encoders", "kaldi", "registry")]
+    return code_of(KwsModel, *network_plugins(config), without=below)
 
 
 @torch.no_grad()
@@ -34,10 +36,10 @@ def probe(network: Network) -> list[np.ndarray]:
     for parameter in shifted.parameters():
         noise = np.random.RandomState(0).standard_normal(parameter.numel())
         parameter.add_(torch.from_numpy(noise).view_as(parameter), alpha=SHIFT)
-    for each in (network, shifted):
-        enroll = each.embed(_clips(each, seed=1), "enroll").shared.frames
-        query = each.embed(each.fuse(_clips(each, seed=2)), "query").shared.frames
-        outputs.append(each.match(enroll, query))
+    for model in map(KwsModel, (network, shifted)):
+        enroll = model.embed_enroll(_clips(network, seed=1)).shared.frames
+        query = model.embed_query(_clips(network, seed=2)).shared.frames
+        outputs.append(model.match(enroll, query).logits)
         outputs += [frames.values[frames.mask].mean(0) for side in (enroll, query) for frames in side.values()]
     return [output.numpy() for output in outputs]
 

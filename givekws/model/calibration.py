@@ -13,7 +13,7 @@ from givekws.files import read_yaml, write_yaml
 from givekws.scoring.calibration import RAREST
 
 CALIBRATION = "calibration.yaml"
-Thresholds = dict[PositiveFloat, float]  # logits, by a rate of false alarms
+ByRate = dict[PositiveFloat, float]  # logits, by a rate of false alarms
 
 
 class HeadCalibration(Section):
@@ -21,8 +21,8 @@ class HeadCalibration(Section):
     offset: float
     eer: float  # percent
     equal_error: float  # the logit at which misses and false alarms are equally frequent
-    false_alarms: Thresholds  # by the percentage of nontarget clips
-    search: Thresholds  # by the number for a keyword in an hour of speech
+    false_alarms: ByRate  # by the percentage of nontarget clips
+    search: ByRate  # by the number for a keyword in an hour of speech
     nontargets: int  # the evidence for those two
     keyword_hours: float
     data: str | None = None  # the data directory that `givekws calibrate` was given; None for a recipe's dev
@@ -84,7 +84,7 @@ class Calibration(Section):
         write_yaml(folder / CALIBRATION, self.model_copy(update={"heads": heads, "made_from": made_from}).model_dump())
 
 
-def threshold_at(thresholds: Thresholds, rate: float) -> float:
+def threshold_at(thresholds: ByRate, rate: float) -> float:
     rates = sorted(thresholds)
     if not rates[0] <= rate <= rates[-1]:
         raise UserError(

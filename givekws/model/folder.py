@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from givekws import __version__
 from givekws.config import Config, parse_config
 from givekws.encoders.folder import describe_encoder, record_encoder
 from givekws.errors import UserError
-from givekws.files import digest, file_digest, link_or_copy, read_yaml, replacing_folder, write_yaml
+from givekws.files import digest, file_digest, link_or_copy, read_yaml, replacing_folder, stamp, write_yaml
 from givekws.model.behaviour import network_code, probe
+from givekws.model.kws_model import ClipStatistics, KwsModel
 from givekws.model.network import Network
-from givekws.provenance import record_behaviour, require_behaviour
-from givekws.weights import load_weights, save_weights
+from givekws.utils.provenance import record_behaviour, require_behaviour
+from givekws.utils.weights import load_weights, save_weights
 
 FORMAT = 1
-LONGEST_QUERY, UNITS_A_SECOND = 2.5, 13  # the most seconds for any model, and the pace of ordinary speech
 ARCHITECTURE = ("fusion", "fusion_conf", "matcher", "matcher_conf", "network")
 SETTINGS, WEIGHTS = "model.yaml", "network.safetensors"
 
@@ -49,15 +51,6 @@ class ModelFolder:
     def encoders(self) -> dict[str, Path]:
         return {stream: self.path / "encoders" / stream for stream in self.config.streams}
 
-    @property
-    def longest_query(self) -> float:
-        """Seconds beyond which a query is a sentence, and no longer like the clips that the model has learnt from."""
-        return min(1.25 * self.training.get("longest_clip", LONGEST_QUERY), LONGEST_QUERY)
-
-    @property
-    def units_a_second(self) -> float:
-        return self.training.get("units_a_second", UNITS_A_SECOND)
-
     @functools.cached_property
     def weights_digest(self) -> str:
         return file_digest(self.path / WEIGHTS)
@@ -67,22 +60,34 @@ class ModelFolder:
         """Changes with the network's weights or structure."""
         return digest(self.weights_digest, self.config.model_dump(include={*ARCHITECTURE}))
 
-    def load_network(self) -> Network:
-        """Refuses weights that an edit of the network's code has made mean something else."""
-        network = self.load_weights()
+    def load(self) -> KwsModel:
+        """Give the model, ready to score. Refuses weights that an edit of the code has made mean something else."""
+        network = self.load_network()
         if self.behaviour:
             advice = "Undo the edit, train anew with --overwrite, or go on from these weights with --init-model."
             require_behaviour(self.behaviour, network_code(self.config), lambda: probe(network), self.path, advice)
-        return network
+        known = {key: self.training[key] for key in ClipStatistics._fields if key in self.training}
+        return KwsModel(network, self.encoders, ClipStatistics(**known), str(self.path)).eval()
 
-    def load_weights(self) -> Network:
-        """In a network of the code as it is now."""
+    @torch.random.fork_rng(devices=[])
+    def load_network(self) -> Network:
+        """Put the weights into a network of the code as it is now."""
         network = build_network(self.config, self.encoders)
         try:
             network.load_state_dict(load_weights(self.path / WEIGHTS))
         except RuntimeError as error:
             raise UserError(f"{self.path / WEIGHTS} does not fit its plugins as they are now: {error}") from None
         return network.eval()
+
+
+def load_model(path: Path) -> KwsModel:
+    """Load a model folder, or give the model that was loaded last. So a job does it once for all its shards."""
+    return _load_model(path.absolute(), stamp(ModelFolder.open(path).path))
+
+
+@functools.lru_cache(maxsize=1)
+def _load_model(path: Path, version: str) -> KwsModel:
+    return ModelFolder.open(path).load()
 
 
 def is_model(path: Path) -> bool:
@@ -106,5 +111,5 @@ def save_model(
         save_weights(new / WEIGHTS, network.state_dict())
         settings = {"format": FORMAT, "givekws": __version__, "config": config.model_dump(), "training": training}
         saved = ModelFolder(new, config, training, None)
-        behaviour = record_behaviour(network_code(config), lambda: probe(saved.load_weights()))
+        behaviour = record_behaviour(network_code(config), lambda: probe(saved.load_network()))
         write_yaml(new / SETTINGS, settings | {"behaviour": behaviour})

@@ -1,5 +1,6 @@
 """The linear heads: one for each choice of enrolment and query streams, named like `ta_va`."""
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from givekws.errors import UserError, unknown
-from givekws.runtime import full_precision
+from givekws.utils.runtime import full_precision
 
 ENROLL_STREAMS, QUERY_STREAMS = ("text", "video", "audio"), ("video", "audio")
 Branch = tuple[str, str]  # an enrolment stream and a query stream
@@ -16,6 +17,10 @@ Branch = tuple[str, str]  # an enrolment stream and a query stream
 def head_name(enroll: Collection[str], query: Collection[str]) -> str:
     sides = ((ENROLL_STREAMS, enroll), (QUERY_STREAMS, query))
     return "_".join("".join(stream[0] for stream in order if stream in side) for order, side in sides)
+
+
+def branch_name(branch: Branch) -> str:
+    return head_name([branch[0]], [branch[1]])
 
 
 def head_branches(name: str) -> list[Branch]:
@@ -34,6 +39,12 @@ def choose_heads(streams: Collection[str], wanted: Sequence[str] | None) -> list
         if name not in possible:
             raise UserError(f"network.heads: {unknown('head', name, possible)}")
     return [name for name in possible if wanted is None or name in wanted]
+
+
+@functools.cache
+def _widest(names: tuple[str, ...], wanted: str) -> str | None:
+    fitting = [name for name in names if set(head_branches(name)) <= set(head_branches(wanted))]
+    return max(fitting, key=lambda name: len(head_branches(name)), default=None)
 
 
 class Heads(nn.Module):
@@ -66,9 +77,7 @@ class Heads(nn.Module):
 
     def widest(self, enroll: Collection[str], query: Collection[str]) -> str | None:
         """The head for these streams or, if it was not trained, the one that uses the most of them."""
-        branches = set(head_branches(head_name(enroll, query)))
-        fitting = [name for name in self.names if branches.issuperset(head_branches(name))]
-        return max(fitting, key=lambda name: len(head_branches(name)), default=None)
+        return _widest(tuple(self.names), head_name(enroll, query))
 
     def usable(self, present: Mapping[Branch, Tensor]) -> Tensor:
         """(batch, trained heads): whether each trial has all the branches of each head."""
@@ -91,18 +100,14 @@ class EvidenceHeads(Heads):
     """
 
     def __init__(self, names: Sequence[str], widths: Mapping[Branch, int], video_floor: float | None) -> None:
-        super().__init__([head_name([e], [q]) for e, q in widths], widths)
+        super().__init__([branch_name(branch) for branch in widths], widths)
         self.names, self.video_floor = list(names), video_floor
-        counts = torch.tensor(
-            [
-                [
-                    [((e, q) in head_branches(name) and q == stream) * (1 + (e == q)) for name in names]
-                    for e, q in widths
-                ]
-                for stream in QUERY_STREAMS
-            ]
-        )
-        self.shares = nn.Buffer(counts / counts.sum(1, keepdim=True).clamp(min=1), persistent=False)
+        counts = torch.zeros(len(QUERY_STREAMS), len(widths), len(names))
+        for column, name in enumerate(names):
+            for enroll, query in head_branches(name):
+                row = list(widths).index((enroll, query))
+                counts[QUERY_STREAMS.index(query), row, column] = 2 if enroll == query else 1
+        self.weights_by_stream = nn.Buffer(counts / counts.sum(1, keepdim=True).clamp(min=1), persistent=False)
 
     def scoring(self, usable: Tensor) -> Tensor:
         """All of them, since a trial's score is their sum."""
@@ -110,8 +115,8 @@ class EvidenceHeads(Heads):
 
     def combine(self, logits: Tensor) -> Tensor:
         with full_precision(logits.device):
-            seen, heard = logits @ self.shares
+            video, audio = logits @ self.weights_by_stream
         if self.video_floor is None:
-            return seen + heard
-        floored = self.video_floor + nn.functional.softplus(seen - self.video_floor)
-        return torch.where(self.shares.any(1).all(0), floored, seen) + heard
+            return video + audio
+        floored = self.video_floor + nn.functional.softplus(video - self.video_floor)
+        return torch.where(self.weights_by_stream.any(1).all(0), floored, video) + audio

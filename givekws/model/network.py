@@ -1,64 +1,48 @@
-"""The trainable network: fusion -> projections -> shared block -> matchers -> heads."""
+"""The parts that are trained on the encoders' features: fusion, projections, shared block, matchers and heads."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import cast
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from givekws.config import Config
-from givekws.data.clip import MEDIA
 from givekws.errors import UserError
 from givekws.frames import Frames
 from givekws.fusion import fusions
-from givekws.matchers import matchers
-from givekws.model.heads import Branch, EvidenceHeads, Heads, choose_heads, head_branches, head_name
+from givekws.matchers import Matcher, matchers
+from givekws.media.sources import MEDIA
+from givekws.model.heads import Branch, EvidenceHeads, Heads, branch_name, choose_heads, head_branches
+from givekws.model.projections import build_projections
 from givekws.model.shared import SharedBlock, substitute
 from givekws.model.streams import Streams
 
 
 @dataclass
-class Side:
-    """The enrolments or the queries of a batch, on their way through the network. Text skips the shared block."""
+class Embedded:
+    """The enrolments or the queries of a batch, as (batch, time, dim) frames by stream. Text skips the shared block."""
 
     projected: Streams  # before the shared block
     shared: Streams  # after it: what the matchers compare
     mixed: Streams | None = None  # after it, with frames substituted; for objectives that need "mixed"
+    fused: Frames | None = None  # a query's audio after fusion, at its encoder's width
 
 
 @dataclass
 class Outputs:
-    logits: dict[str, Tensor]  # (batch,) for each head that has weights of its own
-    usable: dict[str, Tensor]  # (batch,) for each head: whether the trial has its streams
-    fused: Frames | None  # the query audio after fusion; None if no query has sound
-    enroll: Side
-    query: Side
-    scoring: dict[str, Tensor]  # (batch,) for each head: whether the trial's score comes from it
+    """What objectives get. The dictionaries have a (batch,) tensor for each head with weights of its own."""
+
+    logits: dict[str, Tensor]
+    usable: dict[str, Tensor]  # whether the trial has the head's streams
+    scoring: dict[str, Tensor]  # whether the trial's score comes from the head
     detached: dict[str, Tensor]  # the logits again, with a gradient that reaches the heads alone
+    enroll: Embedded
+    query: Embedded
 
-
-class Projection(nn.Sequential):
-    def __init__(self, input_dim: int, dim: int) -> None:
-        super().__init__(nn.LayerNorm(input_dim), nn.Linear(input_dim, dim), nn.Linear(dim, dim), nn.SiLU())
-
-    def forward(self, x: Tensor) -> Tensor:
-        """All between the normalisation and SiLU is linear, so it is multiplied out and meets each frame once."""
-        norm, first, second, _ = cast(tuple[nn.LayerNorm, nn.Linear, nn.Linear, nn.SiLU], self)
-        weight, bias = second.weight @ (first.weight * norm.weight), second(first(norm.bias))
-        return F.silu(F.linear(F.layer_norm(x, x.shape[-1:]), weight, bias))
-
-
-class LinearProjection(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(F.layer_norm(x, x.shape[-1:]))
-
-
-class UnitEmbedding(nn.Embedding):
-    def forward(self, x: Tensor) -> Tensor:
-        """A dump gives the numbers nearly, and padding may hold any."""
-        return super().forward(x[..., 0].round().long().clamp(0, self.num_embeddings - 1))
+    @property
+    def fused(self) -> Frames | None:
+        """The query audio after fusion, or None if no query has audio."""
+        return self.query.fused
 
 
 class Network(nn.Module):
@@ -68,64 +52,39 @@ class Network(nn.Module):
         self, config: Config, dims: Mapping[str, int], rates: Mapping[str, float], units: int | None = None
     ) -> None:
         super().__init__()
-        self.dim = dim = config.network.dim
-        self.pad_to = {str(stream): length for stream, length in config.network.pad_to.items()}
-        self.share_enroll_video = config.network.share_enroll_video
-        self.dims, self.rates = dict(dims), dict(rates)
-        self.sizes = {f"{s}_dim": dims[s] for s in dims} | {f"{s}_rate": rates[s] for s in rates} | {"dim": dim}
-        self.fusion = None
-        if "video" in dims:
-            self.fusion = fusions.build(config.choice("fusion"), **self.sizes)
-        linear = config.network.projection == "linear"
-        widths = dict(dims) if linear else {**dims, "query_audio": dims["audio"]}
-        projection = LinearProjection if linear else Projection
-        self.projections = nn.ModuleDict({name: projection(width, dim) for name, width in widths.items()})
-        if units:
-            self.projections["text"] = UnitEmbedding(units, dim)
-        self.shared = SharedBlock(dim, config.network.shared_layers)
-        names = choose_heads(dims, config.network.heads)
+        settings = config.network
+        self.dim, self.dims, self.rates = settings.dim, dict(dims), dict(rates)
+        self.pad_to = {str(stream): length for stream, length in settings.pad_to.items()}
+        self.share_enroll_video = settings.share_enroll_video
+        self.fuses = "video" in dims and config.fusion != "none"
+        self.fusion = fusions.build(config.choice("fusion"), **self.sizes) if "video" in dims else None
+        self.projections = build_projections(settings.projection, dims, self.dim, units)
+        self.shared = SharedBlock(self.dim, settings.shared_layers)
+
+        names = choose_heads(dims, settings.heads)
         self.branches = [b for b in head_branches("tva_va") if any(b in head_branches(name) for name in names)]
-        built = {
-            (e, q): matchers.build(
-                config.choice("matcher"),
-                dim=dim,
-                enroll_stream=e,
-                query_stream=q,
-                enroll_rate=rates[e],
-                query_rate=rates[q],
-            )
-            for e, q in self.branches
-        }
-        self.matchers = nn.ModuleDict({head_name([e], [q]): matcher for (e, q), matcher in built.items()})
-        outputs = {branch: matcher.output_dim for branch, matcher in built.items()}
-        if config.network.combine == "evidence":
-            self.heads: Heads = EvidenceHeads(names, outputs, config.network.video_floor)
-        elif config.network.video_floor is None:
-            self.heads = Heads(names, outputs)
+        built = {branch: self._build_matcher(config, *branch) for branch in self.branches}
+        self.matchers = nn.ModuleDict({branch_name(branch): matcher for branch, matcher in built.items()})
+        widths = {branch: matcher.output_dim for branch, matcher in built.items()}
+        if settings.combine == "evidence":
+            self.heads: Heads = EvidenceHeads(names, widths, settings.video_floor)
+        elif settings.video_floor is None:
+            self.heads = Heads(names, widths)
         else:
             raise UserError("network.video_floor needs network.combine: evidence. Set it to null.")
 
-    def forward(self, enroll: Streams, query: Streams, mixed: bool = False) -> Outputs:
-        query = self.fuse(query)
-        left, right = self.embed(enroll, "enroll", mixed), self.embed(query, "query", mixed)
-        compared = self._compare(left.shared.frames, right.shared.frames)
-        present = {(e, q): enroll.present[e] & query.present[q] for e, q in self.branches if e in enroll and q in query}
-        usable = self.heads.usable(present)
+    @property
+    def sizes(self) -> dict[str, float]:
+        """The widths and rates that a plugin's constructor may name."""
+        dims = {f"{stream}_dim": dim for stream, dim in self.dims.items()}
+        return {"dim": self.dim} | dims | {f"{stream}_rate": rate for stream, rate in self.rates.items()}
 
-        def by_head(columns: Tensor) -> dict[str, Tensor]:
-            return dict(zip(self.heads.trained, columns.unbind(1), strict=True))
-
-        return Outputs(
-            logits=by_head(self.heads(compared)),
-            usable=by_head(usable),
-            fused=query.frames.get("audio"),
-            enroll=left,
-            query=right,
-            scoring=by_head(self.heads.scoring(usable)),
-            detached=by_head(self.heads({branch: vector.detach() for branch, vector in compared.items()})),
-        )
+    def _build_matcher(self, config: Config, enroll: str, query: str) -> Matcher:
+        rates = {"enroll_rate": self.rates[enroll], "query_rate": self.rates[query]}
+        return matchers.build(config.choice("matcher"), dim=self.dim, enroll_stream=enroll, query_stream=query, **rates)
 
     def fuse(self, query: Streams) -> Streams:
+        """Bring the video into the audio of each query that has both."""
         if self.fusion is None or "audio" not in query or "video" not in query:
             return query
         audio = query["audio"]
@@ -135,37 +94,40 @@ class Network(nn.Module):
         values = torch.where(query.present["video"][:, None, None], fused.values, audio.values)
         return query.replacing({"audio": Frames(values, audio.mask, fused.extras)})
 
-    def embed(self, streams: Streams, side: str, mixed: bool = False) -> Side:
-        """All the work that depends on one clip alone, but for fusion."""
-        own = {s: f"{side}_{s}" if f"{side}_{s}" in self.projections else s for s in streams.frames}
-        frames = {
-            stream: x.with_values(self.projections[own[stream]](x.values)) for stream, x in streams.frames.items()
-        }
+    def embed(self, features: Streams, side: str, mixed: bool) -> Embedded:
+        """Take the "enroll" or "query" side through the projections and the shared block."""
+        projected = features.replacing(
+            {s: x.with_values(self._projection(side, s)(x.values)) for s, x in features.frames.items()}
+        )
+        sharing = [stream for stream in MEDIA if stream in projected and self._is_shared(side, stream)]
+        shared = projected.replacing({stream: self._share(side, stream, projected[stream]) for stream in sharing})
+        return Embedded(projected, shared, self._mix(side, projected, shared) if mixed else None)
 
-        def share(stream: str, x: Frames) -> Frames:
-            if stream not in self.pad_to:
-                return self.shared(x)
-            blank = self.projections[own[stream]](x.values.new_zeros(self.dims[stream], dtype=torch.float32))
-            return self.shared.among_padding(x, blank, self.pad_to[stream])
-
-        projected = streams.replacing(frames)
-        sharing = [s for s in MEDIA if s in frames and (self.share_enroll_video or (side, s) != ("enroll", "video"))]
-        embedded = Side(projected, projected.replacing({stream: share(stream, frames[stream]) for stream in sharing}))
-        if mixed:
-            embedded.mixed = embedded.shared
-            if "audio" in frames and "video" in frames:
-                both = streams.present["audio"] & streams.present["video"]
-                for stream, other in (MEDIA, MEDIA[::-1]):
-                    whole = embedded.shared[stream] if stream in sharing else share(stream, frames[stream])
-                    half = share(stream, substitute(frames[stream], frames[other], both))
-                    values = whole.values.slice_scatter(half.values, step=2)
-                    embedded.mixed = embedded.mixed.replacing({stream: whole.with_values(values)})
-        return embedded
-
-    def match(self, enroll: Mapping[str, Frames], query: Mapping[str, Frames]) -> Tensor:
-        """(batch, heads) logits, from the branches that these streams allow."""
-        return self.heads.combine(self.heads(self._compare(enroll, query)))
-
-    def _compare(self, enroll: Mapping[str, Frames], query: Mapping[str, Frames]) -> dict[Branch, Tensor]:
+    def compare(self, enroll: Mapping[str, Frames], query: Mapping[str, Frames]) -> dict[Branch, Tensor]:
+        """Give a matcher's (batch, output_dim) vector for each branch that these streams allow."""
         branches = [(e, q) for e, q in self.branches if e in enroll and q in query]
-        return {(e, q): self.matchers[head_name([e], [q])](enroll[e], query[q]) for e, q in branches}
+        return {(e, q): self.matchers[branch_name((e, q))](enroll[e], query[q]) for e, q in branches}
+
+    def _projection(self, side: str, stream: str) -> nn.Module:
+        own = f"{side}_{stream}"
+        return self.projections[own if own in self.projections else stream]
+
+    def _is_shared(self, side: str, stream: str) -> bool:
+        return self.share_enroll_video or (side, stream) != ("enroll", "video")
+
+    def _share(self, side: str, stream: str, x: Frames) -> Frames:
+        if stream not in self.pad_to:
+            return self.shared(x)
+        blank = self._projection(side, stream)(x.values.new_zeros(self.dims[stream], dtype=torch.float32))
+        return self.shared.among_padding(x, blank, self.pad_to[stream])
+
+    def _mix(self, side: str, projected: Streams, shared: Streams) -> Streams:
+        """Run every second clip through the shared block again, with some frames from its other stream."""
+        if "audio" not in projected or "video" not in projected:
+            return shared
+        has_both, mixed = projected.present["audio"] & projected.present["video"], {}
+        for stream, other in (("audio", "video"), ("video", "audio")):
+            whole = shared[stream] if self._is_shared(side, stream) else self._share(side, stream, projected[stream])
+            half = self._share(side, stream, substitute(projected[stream], projected[other], has_both))
+            mixed[stream] = whole.with_values(whole.values.slice_scatter(half.values, step=2))
+        return shared.replacing(mixed)

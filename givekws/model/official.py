@@ -16,9 +16,9 @@ from givekws.fusion import fusions
 from givekws.matchers import matchers
 from givekws.model.folder import build_network, save_model
 from givekws.model.network import Network
-from givekws.pickled import load_into, read_checkpoint
 from givekws.registry import Choice
-from givekws.weights import below
+from givekws.utils.pickled import load_into, read_checkpoint
+from givekws.utils.weights import below
 
 INTEGER_SCALE = 32768.0
 WHAT = "the official MISP-QEKS model"
@@ -107,7 +107,8 @@ def _convert(theirs: Mapping[str, Any], network: Network) -> dict[str, Tensor]:
     for ours, names in modules.items():
         for key in network.get_submodule(ours).state_dict():
             parts = [names] if isinstance(names, str) else names
-            state[f"{ours}.{key}"] = torch.cat([theirs[f"{p}.{key}{'_l0' * ours.endswith('gru')}"] for p in parts])
+            suffix = "_l0" if ours.endswith("gru") else ""
+            state[f"{ours}.{key}"] = torch.cat([theirs[f"{part}.{key}{suffix}"] for part in parts])
     for layer, key in [(layer, key) for layer in (0, 1) for key in ("weight", "bias")]:
         query, key_value = theirs[f"mm_adapter.self_attn{layer + 1}.in_proj_{key}"].tensor_split([network.dim])
         state[f"shared.attentions.{layer}.query.{key}"] = query

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from givekws.data.features import FeatureTable
 from givekws.frames import Frames, rounded
-from givekws.runtime import send
+from givekws.kaldi.feature_tables import FeatureTable
+from givekws.utils.runtime import send
 
 Selection = tuple[FeatureTable, np.ndarray]  # a table, and its row for each clip of the batch
 

@@ -4,8 +4,8 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from givekws.data.clip import MEDIA
 from givekws.frames import Frames
+from givekws.media.sources import MEDIA
 from givekws.model.network import Outputs
 from givekws.objectives.base import Batch, Objective, masked_mean, objectives
 

@@ -35,7 +35,7 @@ class Units:
         return Units(self.ids[rows, positions, None], self.spans[rows, positions][:, None])
 
     def covering(self, frames: Frames, rate: float) -> Tensor:
-        """(batch, units, time): the real frames that each unit overlaps, which is at least one."""
+        """(batch, units, time): the valid frames that each unit overlaps, which is at least one."""
         end = frames.lengths[:, None]
         first = torch.minimum((self.spans[..., 0] * rate + 1e-3).floor(), end - 1)
         last = ((self.spans[..., 1] * rate - 1e-3).ceil() - 1).clamp(first, end - 1)

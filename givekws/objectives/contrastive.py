@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from givekws.data.clip import MEDIA
 from givekws.frames import Frames
+from givekws.media.sources import MEDIA
 from givekws.model.network import Outputs
 from givekws.model.streams import Streams
 from givekws.objectives.base import Batch, Objective, Units, masked_mean, objectives

@@ -28,26 +28,42 @@ runs() {
     ((stage <= $1 && $1 <= stop_stage)) && echo "== Stage $1: $2" >&2
 }
 
-if runs 1 "data directories"; then
-    "$recipe/steps/prepare_data.sh" "${options[@]}"
+# Shows a command as you would type it, and runs it.
+step() {
+    printf '%q ' "$recipe/$1" "${@:2}" >&2
+    echo >&2
+    "$recipe/$1" "${@:2}"
+}
+
+# Sets $data, $dump and $exp: by default data/, dump/ and exp/<tag>/ in the work directory.
+find_folders() {
+    local folders
+    folders=$(givekws recipe-folders "${options[@]}")
+    { IFS= read -r data; IFS= read -r dump; IFS= read -r exp; } <<< "$folders"
+}
+find_folders
+
+if runs 1 "data directories"; then  # the corpus -> $data/<set>
+    step steps/prepare_data.sh "${options[@]}" "$data" "$dump"
+    find_folders  # a corpus without video has another default configuration, and so another tag
 fi
 
-if runs 2 "alignment"; then
-    "$recipe/steps/align.sh" "${options[@]}"
+if runs 2 "alignment"; then  # $data/train -> $dump/align-*/phones.ctm
+    step steps/align_train.sh "${options[@]}" "$data" "$dump"
 fi
 
-if runs 3 "features"; then
-    "$recipe/steps/make_feats.sh" "${options[@]}"
+if runs 3 "features"; then  # $data/<set> -> $dump/<set>-<stream>-*/feats.scp
+    step steps/dump_feats.sh "${options[@]}" "$data" "$dump"
 fi
 
-if runs 4 "training"; then
-    "$recipe/steps/train.sh" "${options[@]}"
+if runs 4 "training"; then  # the features of train and dev -> $exp/model
+    step steps/train.sh "${options[@]}" "$data" "$dump" "$exp"
 fi
 
-if runs 5 "decoding"; then
-    "$recipe/steps/decode.sh" "${options[@]}"
+if runs 5 "decoding"; then  # $exp/model and the other sets' features -> $exp/decode/<set>/<condition>/scores
+    step steps/decode_sets.sh "${options[@]}" "$data" "$dump" "$exp"
 fi
 
-if runs 6 "scoring"; then
-    "$recipe/local/score.sh" "${options[@]}"
+if runs 6 "scoring"; then  # $exp/decode -> $exp/RESULTS.md
+    step steps/score_sets.sh "${options[@]}" "$data" "$dump" "$exp"
 fi

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from givekws.data.detections import Detection
-from givekws.data.excerpts import same_channel
-from givekws.data.references import Occurrence
+from givekws.scoring.detections import Detection
+from givekws.scoring.excerpts import same_channel
+from givekws.scoring.references import Occurrence
 
 MAX_DISTANCE = 0.5 + 1e-9  # seconds
 

@@ -27,7 +27,8 @@ class Ranked(NamedTuple):
     @classmethod
     def of(cls, labels: np.ndarray, scores: np.ndarray) -> "Ranked":
         if labels.all() or not labels.any():
-            raise UserError(f"AUC and EER need both classes, but no trial is a {'non' * bool(labels.any())}target")
+            lacking = "nontarget" if labels.any() else "target"
+            raise UserError(f"AUC and EER need both classes, but no trial is a {lacking}")
         order = np.argsort(-scores)
         ends = np.concatenate([[0], np.flatnonzero(np.diff(scores[order])) + 1, [len(scores)]])
         return cls(order, labels[order], scores[order], ends)

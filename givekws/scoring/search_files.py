@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from givekws.data.detections import read_detections
-from givekws.data.excerpts import Excerpts, read_segments
 from givekws.data.hits import FORMATS, KEYWORDS, SECONDS
 from givekws.data.keywords import read_keywords
-from givekws.data.references import find_occurrences, read_tokens, within_segments
-from givekws.data.tables import read_rows
 from givekws.errors import UserError
 from givekws.files import read_text
-from givekws.scoring.search import evaluate_search
+from givekws.kaldi.text_tables import read_rows
+from givekws.scoring.detections import read_detections
+from givekws.scoring.excerpts import Excerpts, read_segments
+from givekws.scoring.references import find_occurrences, read_tokens, within_segments
+from givekws.scoring.term_weighted import evaluate_search
 
 
 def score_search_files(

@@ -1,74 +1,20 @@
 """Stage 2: phone times for the training set."""
 
-import functools
 import logging
-import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, cast
 
-from givekws.aligners import Aligned, aligners
-from givekws.config import merge_layers, parse_overrides
-from givekws.data.alignments import Interval, as_intervals, write_ctm
-from givekws.data.clip import Clip
-from givekws.data.datadir import DataDir
-from givekws.data.words import UNKNOWN
-from givekws.encoders import TextEncoder
-from givekws.encoders.base import Word
-from givekws.encoders.extract import check_texts
-from givekws.encoders.folder import load_text_encoder
-from givekws.files import read_text, write_lines
-from givekws.jobs.launch import cores
-from givekws.jobs.run import Jobs, shards
-from givekws.jobs.worker import Task
-from givekws.model.folder import ModelFolder
-from givekws.registry import Choice
-from givekws.stages.dump import Dump
-from givekws.stages.encoders import make_encoder
-from givekws.stages.experiment import Experiment
-from givekws.stages.extraction import open_encoder
-from givekws.stages.plan import Plan
+from givekws.experiment.alignment import align_into
+from givekws.experiment.dump_plan import DumpPlan
+from givekws.experiment.encoder_fitting import make_encoder
+from givekws.experiment.experiment import Experiment
+from givekws.files import read_text
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Shard:
-    aligner: Choice
-    clips: Sequence[Clip]
-    words: dict[str, list[str]]
-    lexicon: dict[str, list[str]]
-    workspace: Path
-    jobs: int
-
-    def align(self) -> list[Any]:
-        aligner = aligners.build(self.aligner)
-        aligner.jobs, aligner.workspace = min(self.jobs, cores()), self.workspace
-        shutil.rmtree(self.workspace, ignore_errors=True)  # left by a run that failed
-        self.workspace.mkdir(parents=True)
-        known = {name: [word for word in spoken if word != UNKNOWN] for name, spoken in self.words.items()}
-        aligned = aligner.align(self.clips, self.words if aligner.takes_unknown else known, self.lexicon)
-        words = {name: _with_unknown(times, self.words[name]) for name, times in aligned.words.items()}
-        return [aligned.phones, words, aligned.failed]
-
-
-def _with_unknown(times: list[Interval], spoken: list[str]) -> list[Interval]:
-    """An `<unk>` between two words gets the time between them, so that no keyword is found across it."""
-    filled, count = list(times), 0
-    for word in spoken:
-        if word != UNKNOWN:
-            count += 1
-        elif 0 < count < len(times):
-            start = times[count - 1].end
-            filled.append(Interval(start, max(start, times[count].start), UNKNOWN))
-    return sorted(filled)
 
 
 def run(experiment: Experiment) -> None:
     if not experiment.trains:
         return log.info("scoring a model needs no alignment")
-    plan = Plan(experiment)
+    plan = DumpPlan(experiment)
     text_encoder = make_encoder(plan, "text")
     with plan.alignment.claim() as missing:
         if missing:
@@ -79,61 +25,7 @@ def run(experiment: Experiment) -> None:
     failed = read_text(listing := plan.alignment.path / "failed").splitlines()
     log.info(f"{total - len(failed):,} of {total:,} training clips have phone times, {given:,} of them from the corpus")
     if failed:
-        names = ", ".join(line.split()[0] for line in failed[:3]) + ", ..." * (len(failed) > 3)
+        names = ", ".join(line.split()[0] for line in failed[:3]) + (", ..." if len(failed) > 3 else "")
         log.warning(
             f"{len(failed):,} could not be aligned and will train without the phone losses: {names} ({listing})"
         )
-
-
-def align_into(dump: Dump, data: DataDir, text_encoder: Path, aligner: Choice, jobs: Jobs) -> None:
-    aligned = align(data, load_text_encoder(text_encoder), aligner, jobs, dump.pieces)
-    with dump.write() as folder:
-        write_aligned(folder, aligned)
-
-
-def align_alone(data: DataDir, model: ModelFolder | None, overrides: Sequence[str], jobs: Jobs) -> Aligned:
-    """With a model's aligner and text encoder or the default ones, unless the overrides name others."""
-    layer = parse_overrides(overrides)
-    config = merge_layers([("the model", model.config.model_dump() if model else {}), ("--set", layer)])
-    theirs = model and not any(key.startswith("text_encoder") for key in layer)
-    encoder = open_encoder("text", model.encoders["text"] if model and theirs else config.choice("text_encoder"))
-    with jobs.scratch() as pieces:
-        return align(data, cast(TextEncoder, encoder), config.choice("aligner"), jobs, pieces)
-
-
-def align(data: DataDir, encoder: TextEncoder, choice: Choice, jobs: Jobs, pieces: Path) -> Aligned:
-    """The times that the data brings, and the aligner's for the other clips. `pieces` keeps the finished shards."""
-    check_texts(encoder, data.having("text"))
-    needed = [clip for clip in data.having("audio", data.clips.keys() - data.phones.keys()) if clip.has("text")]
-    sharded, words_of, tasks = aligners[choice.name].sharded, functools.cache(encoder.spoken), []
-    if needed:
-        aligners.build(choice).check()  # here, since a cluster's nodes may have no network
-    for number, clips in enumerate(shards(needed) if sharded else [needed] * bool(needed)):
-        lexicon: dict[str, list[str]] = {}
-        words = {clip.id: [_enter(word, lexicon) for word in words_of(clip.text or "")] for clip in clips}
-        shard = Shard(choice, clips, words, lexicon, pieces / str(number), 1 if sharded else jobs.count)
-        tasks.append(Task(Shard.align, shard, pieces / f"{number}.json"))
-    aligned = Aligned(phones=dict(data.phones))
-    for *parts, failed in jobs.run("align", tasks, cores=1 if sharded else jobs.count):
-        for times, part in zip((aligned.phones, aligned.words), parts, strict=True):
-            times.update(zip(part, as_intervals(part.values()), strict=True))
-        aligned.failed |= failed
-    for name, clip in data.clips.items():
-        if not aligned.phones.get(name):
-            lacking = "sound" if not clip.audio else "words" if not clip.has("text") else None
-            aligned.failed.setdefault(name, f"it has no {lacking}" if lacking else "the aligner left it out")
-    return aligned
-
-
-def _enter(word: Word, lexicon: dict[str, list[str]]) -> str:
-    """The word's name in the lexicon. One that a transcript pronounces in another way gets a further entry."""
-    name = word.spelling
-    while word.units and lexicon.setdefault(name, word.units) != word.units:
-        name += "'"
-    return name
-
-
-def write_aligned(folder: Path, aligned: Aligned) -> None:
-    write_ctm(folder / "phones.ctm", aligned.phones)
-    write_ctm(folder / "words.ctm", aligned.words)
-    write_lines(folder / "failed", (f"{name} {reason}" for name, reason in sorted(aligned.failed.items())))

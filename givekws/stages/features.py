@@ -1,26 +1,18 @@
 """Stage 3: each stream of each set through its frozen encoder, into Kaldi arks."""
 
 import logging
-from contextlib import ExitStack, closing
 
-from givekws.data.features import write_dump
-from givekws.data.noise import write_babble
-from givekws.encoders.extract import check_texts
-from givekws.encoders.folder import describe_encoder, load_text_encoder
-from givekws.files import write_lines
-from givekws.jobs.run import shards
-from givekws.runtime import Runtime
-from givekws.stages.encoders import make_encoder, make_twins
-from givekws.stages.experiment import Experiment
-from givekws.stages.extraction import Shard
-from givekws.stages.plan import ENCODER_MARK, Features, Plan
-from givekws.stages.preflight import require_streams
+from givekws.experiment.dump_plan import DumpPlan
+from givekws.experiment.encoder_fitting import make_encoder, make_twins
+from givekws.experiment.experiment import Experiment
+from givekws.experiment.feature_dumps import dump_features
+from givekws.experiment.preflight import require_streams
 
 log = logging.getLogger(__name__)
 
 
 def run(experiment: Experiment) -> None:
-    plan = Plan(experiment)
+    plan = DumpPlan(experiment)
     if experiment.trains:
         require_streams(plan.train, experiment.config.streams)
     for stream in experiment.config.streams:
@@ -29,57 +21,3 @@ def run(experiment: Experiment) -> None:
         for stream in experiment.config.streams:
             make_twins(plan, stream)
     dump_features(plan, list(experiment.sets_used(plan.work.sets)))
-
-
-def dump_features(plan: Plan, sets: list[str]) -> None:
-    """All that these sets lack, in every condition."""
-    _prepare_noise(plan, sets)
-    wanted = {f.dump.path.name: f for name in sets for inputs in plan.inputs(name).values() for f in inputs.all}
-    with ExitStack() as locks:  # taken in one order, so that two runs cannot wait for each other
-        missing = [wanted[name] for name in sorted(wanted) if locks.enter_context(wanted[name].dump.claim())]
-        if missing:
-            _extract(plan.experiment, sorted(missing, key=lambda features: features.stream, reverse=True))
-    log.info(
-        f"{len(wanted)} arks in {plan.work.path / 'dump'}: {len(missing)} new, {len(wanted) - len(missing)} reused"
-    )
-
-
-def _extract(experiment: Experiment, missing: list[Features]) -> None:
-    for features in (features for features in missing if features.stream == "text"):
-        check_texts(load_text_encoder(features.encoder), features.clips)
-    jobs = experiment.hardware.jobs(networks=True)
-    work = [_shards(features, experiment.runtime, jobs.cores) for features in missing]
-    everything = [shard for pieces in work for shard in pieces]
-    pending = sum(len(shard.clips) for shard in everything if not shard.task.result.exists())
-    log.info(f"encoding {pending:,} texts, sounds and videos")
-    with closing(jobs.run("features", [shard.task for shard in everything])) as indexes:
-        for features, pieces in zip(missing, work, strict=True):
-            arks = {shard.ark: next(indexes) for shard in pieces}
-            with features.dump.write() as folder:
-                write_dump(folder, features.dump.path, arks)
-                facts = describe_encoder(features.encoder)
-                write_lines(folder / ENCODER_MARK, [f"{facts['name']} {facts['fingerprint']}"])
-        next(indexes, None)  # lets the jobs end
-
-
-def _shards(features: Features, runtime: Runtime, cores: int) -> list[Shard]:
-    parts = [(encoder, part) for encoder, clips in features.by_encoder() for part in shards(clips)]
-    return [
-        Shard(encoder, features.stream, part, features.change, runtime, features.dump.pieces / f"feats.{n}.ark", cores)
-        for n, (encoder, part) in enumerate(parts, 1)
-    ]
-
-
-def _prepare_noise(plan: Plan, sets: list[str]) -> None:
-    """Say where the noise comes from, and mix babble where there is none."""
-    enrolments_get_noise = any(condition.enroll_snr is not None for condition in plan.config.conditions.values())
-    uses = {name == "train" for name in sets if enrolments_get_noise or not plan.data(name).as_is}
-    if without_folder := sorted(training for training in uses if not plan.noise_folder(training)):
-        log.info("no --noise was given, so babble is mixed from the training speech")
-    if uses and plan.noise_part(training=False):
-        log.info("no --eval-noise was given, so a quarter of the noise is kept from training, to evaluate with")
-    for dump, clips in map(plan.babble, without_folder):
-        with dump.claim() as missing:
-            if missing:
-                with dump.write() as folder:
-                    write_babble(folder / "babble.wav", clips, plan.config.noise.seed)

@@ -15,14 +15,14 @@ from givekws.data.datadir import LOST, DataDir
 from givekws.encoders import text_encoders
 from givekws.encoders.pronunciations import phrases
 from givekws.errors import UserError
+from givekws.experiment import preflight
+from givekws.experiment.dependencies import identity, stage_code
+from givekws.experiment.dump import Dump
+from givekws.experiment.experiment import DOWNLOAD, Experiment
+from givekws.experiment.mined_sets import holds_sentences, mined_sets, text_encoder
+from givekws.experiment.screening import SHEET, check_losses, hash_set, screen, with_relative_crops, write_sheet
+from givekws.experiment.workdir import CONTENT, MOUTHS, Sources, WorkDir, check_set
 from givekws.files import digest, read_text, remove_folder, replacing_folder, write_lines
-from givekws.stages import preflight
-from givekws.stages.dependencies import identity, stage_code
-from givekws.stages.dump import Dump
-from givekws.stages.experiment import DOWNLOAD, Experiment
-from givekws.stages.mining import holds_sentences, mined_sets, text_encoder
-from givekws.stages.screening import MOUTHS, SHEET, check_losses, hash_set, screen, with_relative_crops, write_sheet
-from givekws.stages.workdir import CONTENT, Sources, check_set
 from givekws.training.holdout import hold_out, with_drawn_trials
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,9 @@ def run(experiment: Experiment) -> None:
     corpus = _corpus(experiment, reader)
     sets = {name: _without_wordless(name, data) for name, data in read_corpus(reader, corpus).items()}
     if experiment.trains and "train" not in sets:
-        raise UserError(f"{corpus} has no set 'train'. Found: {', '.join(sets)}. To score a model, give --model.")
+        raise UserError(
+            f"{corpus} has no set 'train'. SearchResults: {', '.join(sets)}. To score a model, give --model."
+        )
     for name, data in sets.items():
         check_losses(experiment, name, data)
     video = "train" not in sets or any(clip.video for clip in sets["train"].clips.values())
@@ -58,7 +60,7 @@ def run(experiment: Experiment) -> None:
     preflight.check(experiment, sets)
 
     contents = {name: data.content(hash_set(experiment, name, data)) for name, data in sets.items()}
-    code = stage_code("givekws.stages.prepare:_write", "givekws.stages.screening:screen")
+    code = stage_code("givekws.stages.prepare:_write", "givekws.experiment.screening:screen")
     origins = {name: Origin(contents[name], digest(contents[name], data.files, code)) for name, data in sets.items()}
     if "train" in sets and "dev" not in sets:
         origins |= dict.fromkeys(["train", "dev"], Origin(*(digest(part, "split") for part in origins["train"])))
@@ -66,9 +68,10 @@ def run(experiment: Experiment) -> None:
         encoder = identity(text_encoders, experiment.config.choice("text_encoder"), work)
         origins["dev"] = origins["dev"]._replace(whole=digest(origins["dev"].whole, encoder))
     names = sorted(origins, key=lambda name: (name != "train", not name.startswith("dev"), "seen" not in name, name))
-    kept = work.sources if work.sources.corpus == str(corpus) or _is_a_copy(work.path, origins) else Sources()
+    kept = work.sources if work.sources.corpus == str(corpus) or _is_a_copy(work, origins) else Sources()
     found = Sources(
         corpus=str(corpus),
+        layout=experiment.layout,
         noise=kept.noise,
         eval_noise=kept.eval_noise,
         corpus_noise=str(folder) if (folder := reader.noise(corpus)) else None,
@@ -79,14 +82,14 @@ def run(experiment: Experiment) -> None:
     )
     work.path.mkdir(parents=True, exist_ok=True)
     with FileLock(work.path / ".data.lock"):  # systems may start side by side
-        stale = _clear(work.path, {name: origin.whole for name, origin in origins.items()}, corpus)
+        stale = _clear(work, {name: origin.whole for name, origin in origins.items()}, corpus)
         work.remember(experiment.with_given_noise(found))
         for name in (name for name in names if name in sets):
             parts = [name, "dev"] if name == "train" and "dev" not in sets else [name]
             if stale.isdisjoint(parts):
                 log.info(f"data/{name} is up to date")
             else:
-                _write(experiment, sets[name], {work.path / "data" / part: origins[part] for part in parts}, mined)
+                _write(experiment, sets[name], {work.data / part: origins[part] for part in parts}, mined)
 
 
 def _without_wordless(name: str, data: DataDir) -> DataDir:
@@ -115,7 +118,7 @@ def _write(experiment: Experiment, data: DataDir, origins: dict[Path, Origin], m
             cropped = write_sheet(experiment, part, folder)
             write_lines(folder / ORIGIN, [path.name, origin.whole])
             write_lines(folder / CONTENT, [origin.content])
-        log.info(f"data/{path.name}: {part.describe()}" + ", held out of train" * held_out)
+        log.info(f"data/{path.name}: {part.describe()}" + (", held out of train" if held_out else ""))
         if cropped:
             log.info(f"  check its crops in {path / SHEET}")
         for name, reason in sorted(part.lost.items())[:3]:
@@ -127,7 +130,7 @@ def _write(experiment: Experiment, data: DataDir, origins: dict[Path, Origin], m
 
 def _corpus(experiment: Experiment, reader: Corpus) -> Path:
     if experiment.miniature:
-        dump = Dump.of(experiment.work.path, "miniature", 1, stage_code(f"{generate.__name__}:generate"))
+        dump = Dump.of(experiment.work.dump, "miniature", 1, stage_code(f"{generate.__name__}:generate"))
         log.warning(f"No --corpus was given, so this run uses a miniature, synthetic one, in {experiment.work.path}")
         with dump.claim() as missing:
             if missing:
@@ -143,21 +146,21 @@ def _corpus(experiment: Experiment, reader: Corpus) -> Path:
     return Path(corpus).resolve()
 
 
-def _is_a_copy(work: Path, origins: dict[str, Origin]) -> bool:
+def _is_a_copy(work: WorkDir, origins: dict[str, Origin]) -> bool:
     """Whether the training set is the one that was prepared before, from whichever folder."""
-    mark = work / "data/train" / CONTENT
+    mark = work.data / "train" / CONTENT
     return "train" in origins and mark.exists() and read_text(mark).strip() == origins["train"].content
 
 
-def _clear(work: Path, origins: dict[str, str], corpus: Path) -> set[str]:
+def _clear(work: WorkDir, origins: dict[str, str], corpus: Path) -> set[str]:
     """Remove the sets of ours that are out of date, and return the names of those to make."""
-    folder = work / "data"
+    folder = work.data
     marks = {mark.parent.name: read_text(mark).splitlines() for mark in folder.glob(f"[!.]*/{ORIGIN}")}
     ours = {name: mark[-1] for name, mark in marks.items() if mark[:1] == [name]}  # a renamed copy is the user's
     for path in (folder / name for name in origins):
         if path.exists() and (path.name not in ours or folder.resolve() == corpus):
             raise UserError(f"{path} is in the way, and stage 1 will not replace it. Choose another --work-dir.")
-    if not (work / MOUTHS).exists():
+    if not (work.dump / MOUTHS).exists():
         ours |= {name: "" for name in ours if (folder / name / SHEET).exists()}  # their crops were deleted
     for name, origin in ours.items():
         if origin != origins.get(name):

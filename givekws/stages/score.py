@@ -7,18 +7,18 @@ from statistics import fmean
 from typing import Any
 
 from givekws.analysis.mistakes import worst_trials
+from givekws.analysis.runs import FACTS, PROBES, RESULTS
 from givekws.analysis.trial_kinds import trial_kinds
 from givekws.data.trials import read_scores
-from givekws.encoders.folder import describe_encoder, load_text_encoder
+from givekws.encoders.folder import describe_encoder
 from givekws.errors import UserError
+from givekws.experiment.decoding import SystemScores
+from givekws.experiment.experiment import Experiment
+from givekws.experiment.probes import probe_encoders
+from givekws.experiment.results_text import SYNTHETIC, Results, lost_trials, report, table
 from givekws.files import update_text, write_lines
-from givekws.provenance import read_notes
 from givekws.scoring.metrics import evaluate
-from givekws.stages.decode import Decodes
-from givekws.stages.experiment import Experiment
-from givekws.stages.probes import probe_encoders
-from givekws.stages.report import SYNTHETIC, Results, lost_trials, report, table
-from givekws.stages.runs import FACTS, PROBES, RESULTS
+from givekws.utils.provenance import read_notes
 
 log = logging.getLogger(__name__)
 
@@ -29,40 +29,44 @@ def run(experiment: Experiment) -> None:
 
 
 def _score(experiment: Experiment) -> None:
-    decodes = Decodes(experiment)
+    system = SystemScores(experiment)
     results: Results = {}
-    heads, facts = {}, _facts(experiment, decodes)
-    network, encoder = decodes.network, load_text_encoder(decodes.model.encoders["text"])
-    for name, opened in decodes.sets.items():
+    heads, facts = {}, _facts(experiment, system)
+    model = system.model
+    for name, opened in system.sets.items():
         for condition in opened.inputs:
-            if decodes.changed(name, condition):
-                raise UserError(f"{decodes.scores(name, condition)} is missing or out of date. Run with --stage 5.")
-        heads[name] = read_notes(decodes.scores(name, opened.defaults[0]))["heads"]
+            if system.changed(name, condition):
+                raise UserError(f"{system.scores(name, condition)} is missing or out of date. Run with --stage 5.")
+        heads[name] = read_notes(system.scores(name, opened.defaults[0]))["heads"]
         data, trials = experiment.work.sets[name], opened.trials
         if not trials.labels:
-            log.info(f"{name} has no labels, so only its scores are given: {decodes.path / 'decode' / name}")
+            log.info(f"{name} has no labels, so only its scores are given: {system.path / 'decode' / name}")
             continue
-        scores = {condition: read_scores(decodes.scores(name, condition), trials) for condition in opened.inputs}
-        kinds, facts["lengths"][name] = trial_kinds(data, trials, encoder)
+        scores = {condition: read_scores(system.scores(name, condition), trials) for condition in opened.inputs}
+        kinds, facts["lengths"][name] = trial_kinds(data, trials, model.encoders.text_encoder)
         lost = {"lost_trials": len(data.lost_trials)} if data.lost_trials else {}
         groups: dict[str | None, dict[str, dict[str, float]]] = defaultdict(dict)
         for condition, inputs in opened.inputs.items():
-            groups[inputs.condition.further][condition] = evaluate(trials, scores[condition], kinds) | lost
+            groups[inputs.condition.test_condition][condition] = evaluate(trials, scores[condition], kinds) | lost
         results[name] = {}
-        for further, rows in groups.items():
-            results[name] |= rows | {f"{further}+avg" if further else "avg": _average(list(rows.values()))}
+        for test_condition, rows in groups.items():
+            results[name] |= rows | {
+                f"{test_condition}+avg" if test_condition else "avg": _average(list(rows.values()))
+            }
         first = opened.defaults[0]
-        facts["mistakes"][name] = worst_trials(data, trials, scores[first], network, opened.decoding(first).tables())
+        facts["mistakes"][name] = worst_trials(
+            data, trials, scores[first], model, opened.decoding(first).sources(model)
+        )
     update_text(experiment.path / FACTS, json.dumps(facts))
     write_lines(experiment.path / RESULTS, [json.dumps(results, indent=2)])
-    write_lines(experiment.path / "RESULTS.md", report(experiment, decodes, results, heads))
+    write_lines(experiment.path / "RESULTS.md", report(experiment, system, results, heads))
     if experiment.options.probe:
-        update_text(experiment.path / PROBES, json.dumps(probe_encoders(decodes.plan, list(decodes.sets)), indent=2))
+        update_text(experiment.path / PROBES, json.dumps(probe_encoders(system.plan, list(system.sets)), indent=2))
     if experiment.options.list_in:
         with experiment.options.list_in.open("a") as listing:
             print(experiment.path, file=listing)
     print("\n".join(["AUC / EER in percent", "", *table(results), ""]))
-    for line in lost_trials(experiment, decodes):
+    for line in lost_trials(experiment, system):
         print(line)
     if experiment.work.sources.synthetic:
         print(SYNTHETIC)
@@ -74,8 +78,8 @@ def _average(rows: list[dict[str, float]]) -> dict[str, float]:
     return {key: value if isinstance(value, int) else fmean(row[key] for row in rows) for key, value in rows[0].items()}
 
 
-def _facts(experiment: Experiment, decodes: Decodes) -> dict[str, Any]:
-    model = decodes.model
+def _facts(experiment: Experiment, system: SystemScores) -> dict[str, Any]:
+    model = system.folder
     settings = model.training.get("settings", {"the model": model.fingerprint})
     return {
         **model.config.model_dump(include={"visual_encoder", "visual_encoder_conf", "fusion"}),

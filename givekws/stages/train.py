@@ -14,28 +14,28 @@ import torch
 from filelock import FileLock, Timeout
 
 from givekws.data.alignments import read_alignment
-from givekws.data.clip import MEDIA
-from givekws.data.features import FeatureTable
 from givekws.encoders.folder import describe_encoder, load_text_encoder
 from givekws.errors import UserError
+from givekws.experiment.decoding import DumpedSet
+from givekws.experiment.dev_calibration import calibrate_on_dev
+from givekws.experiment.dump_plan import DumpPlan
+from givekws.experiment.experiment import LOCK, Experiment
+from givekws.experiment.options import Options
+from givekws.experiment.trained import CHECKPOINT, is_trained, model_settings
 from givekws.files import read_yaml, write_yaml
 from givekws.jobs.launcher import LOCAL
+from givekws.kaldi.feature_tables import FeatureTable
+from givekws.media.sources import MEDIA
 from givekws.model.folder import build_network, save_model
-from givekws.model.network import Network
-from givekws.runtime import Runtime
+from givekws.model.kws_model import ClipStatistics, KwsModel
 from givekws.scoring.metrics import evaluate
-from givekws.stages.decode import OpenSet
-from givekws.stages.experiment import LOCK, Experiment
-from givekws.stages.options import Options
-from givekws.stages.plan import Plan
-from givekws.stages.thresholds import calibrate_on_dev
-from givekws.stages.trained import CHECKPOINT, is_trained, model_settings
 from givekws.training.batches import Batches, Variant
-from givekws.training.distributed import joined, leads, processes
+from givekws.training.distributed import is_rank_zero, joined, processes
 from givekws.training.loss import Loss
-from givekws.training.transfer import freeze, take_over
 from givekws.training.units import UnitTable
+from givekws.training.warm_start import freeze, warm_start
 from givekws.training.windows import Windows
+from givekws.utils.runtime import Runtime
 
 log = logging.getLogger(__name__)
 STARTED = "settings.yaml"  # what the checkpoint beside it is being trained with
@@ -48,7 +48,7 @@ def run(experiment: Experiment) -> None:
         return log.info("--model was given, so there is nothing to train")
     if not experiment.trains:
         return log.info(f"{experiment.path / 'model'} is kept as givekws 0.1.0 trained it. --overwrite trains anew.")
-    plan, path, overwrite = Plan(experiment), experiment.path, experiment.options.overwrite
+    plan, path, overwrite = DumpPlan(experiment), experiment.path, experiment.options.overwrite
     settings = model_settings(plan)
     with _alone_in(path, LOCK):
         with _alone_in(path, JOB_LOCK):  # a job may outlive the run that sent it
@@ -61,7 +61,7 @@ def run(experiment: Experiment) -> None:
         calibrate_on_dev(plan)
 
 
-def _start(plan: Plan, settings: dict[str, Any], anew: bool) -> None:
+def _start(plan: DumpPlan, settings: dict[str, Any], anew: bool) -> None:
     experiment, path = plan.experiment, plan.experiment.path
     if anew:
         shutil.rmtree(path / CURVES, ignore_errors=True)
@@ -77,20 +77,20 @@ def _start(plan: Plan, settings: dict[str, Any], anew: bool) -> None:
 
 def _train_in_job(work: tuple[Options, dict[str, Any]]) -> None:
     options, settings = work
-    _train(Plan(Experiment(replace(options, cmd=LOCAL, num_nodes=1))), settings)  # a node may lack the launcher
+    _train(DumpPlan(Experiment(replace(options, cmd=LOCAL, num_nodes=1))), settings)  # a node may lack the launcher
 
 
-def _train(plan: Plan, settings: dict[str, Any]) -> None:
+def _train(plan: DumpPlan, settings: dict[str, Any]) -> None:
     experiment = plan.experiment
     with joined(experiment.runtime) as runtime, runtime.selected(), ExitStack() as held:
-        if leads():
+        if is_rank_zero():
             held.enter_context(_alone_in(experiment.path, JOB_LOCK))
             held.enter_context(_logging_to(experiment.path / LOG))
         log.debug(experiment.command)
         _fit(plan, settings, runtime)
 
 
-def _fit(plan: Plan, settings: dict[str, Any], runtime: Runtime) -> None:
+def _fit(plan: DumpPlan, settings: dict[str, Any], runtime: Runtime) -> None:
     from givekws.training.loop import Trainer  # TensorBoard is slow to import, and a finished run needs none
 
     experiment, config = plan.experiment, plan.config
@@ -98,69 +98,74 @@ def _fit(plan: Plan, settings: dict[str, Any], runtime: Runtime) -> None:
     torch.manual_seed(config.training.seed)  # only now: finding the encoders builds them, which draws numbers
     network = build_network(config, plan.encoders)
     if experiment.source:
-        take_over(network, config, experiment.source)
+        warm_start(network, config, experiment.source)
     freeze(network, config.training.freeze)
     if config.training.freeze:
         log.info(f"held fixed: {', '.join(config.training.freeze)}")
     loss = Loss(config, network.sizes | {"unit_count": len(text_encoder.inventory)})
     phones = read_alignment(plan.alignment.require() / "phones.ctm").items() if "spans" in loss.needs else ()
     units = UnitTable({name: clip.text or "" for name, clip in plan.train.clips.items()}, text_encoder, phones)
-    batches, dev = _batches(plan, units, loss.needs), OpenSet(plan, "dev")
+    batches, dev = _batches(plan, units, loss.needs), DumpedSet(plan, "dev")
     decodings = {name: dev.decoding(name) for name in dev.defaults}
 
-    def validate(network: Network) -> dict[str, float]:
-        return {
-            name: evaluate(dev.trials, each.score(network, runtime).logits)["eer"] for name, each in decodings.items()
-        }
+    audio, rows = batches.tables["audio"]
+    seconds = audio.lengths(rows) / network.rates["audio"]
+    statistics = ClipStatistics(float(seconds.max()), float(units.lengths[seconds > 0].sum() / seconds.sum()))
+    # It shares the network. The encoders that a long query makes it load stay out of what is trained.
+    validated = KwsModel(network, plan.encoders, statistics)
+
+    def validate() -> dict[str, float]:
+        scores = {name: each.score(validated, runtime) for name, each in decodings.items()}
+        return {name: evaluate(dev.trials, own.logits)["eer"] for name, own in scores.items()}
 
     precision = str(runtime.dtype).removeprefix("torch.")
     size = sum(parameter.numel() for parameter in network.parameters())
-    where = f"{runtime.device} in {precision}" + f", with {processes()} processes" * (processes() > 1)
+    where = f"{runtime.device} in {precision}"
+    if processes() > 1:
+        where += f", with {processes()} processes"
     log.info(f"{size:,} parameters, {batches.pairs_per_epoch:,} pairs an epoch, on {where}")
-    trainer = Trainer(config.training, network, loss, batches, runtime, experiment.path / CHECKPOINT)
+    model = KwsModel(network, plan.encoders, statistics)
+    trainer = Trainer(config.training, model, loss, batches, runtime, experiment.path / CHECKPOINT)
     progress = trainer.run(validate, experiment.path / CURVES)
-    audio, rows = batches.tables["audio"]
-    seconds = audio.lengths(rows) / network.rates["audio"]
     facts = {
         "command": experiment.command,
         "epochs": progress.epoch,
         "kept_epoch": progress.best_epoch if config.training.keep == "best" else progress.epoch,
         "pairs_per_epoch": batches.pairs_per_epoch,
-        "longest_clip": float(seconds.max()),
-        "units_a_second": float(units.lengths[seconds > 0].sum() / seconds.sum()),
+        **statistics._asdict(),
         "precision": precision,
-        "noise": next((f.change.noise.identity for f in plan.training_features if f.change.noise), None),
+        "noise": next((f.augmentation.noise.identity for f in plan.training_features if f.augmentation.noise), None),
         "noise_part": plan.noise_part(training=True),
         "synthetic": plan.work.sources.synthetic,
         "settings": settings,
     }
-    if leads():
+    if is_rank_zero():
         save_model(experiment.path / "model", config, network, plan.encoders, facts)
     log.info(f"wrote {experiment.path / 'model'}")
 
 
-def _batches(plan: Plan, units: UnitTable, needs: Collection[str]) -> Batches:
-    opened, noisy, further = functools.cache(FeatureTable.from_dump), [], []
+def _batches(plan: DumpPlan, units: UnitTable, needs: Collection[str]) -> Batches:
+    opened, noisy, variants = functools.cache(FeatureTable.from_dump), [], []
     unchanged, *others = plan.inputs("train").values()
     tables = {stream: opened(features.dump.require()) for stream, features in unchanged.enroll.items()}
     names, rates = list(plan.train.clips), {s: describe_encoder(plan.encoders[s])["rate"] for s in MEDIA if s in tables}
     seconds = np.max([tables[s].lengths(tables[s].rows(names)) / rate for s, rate in rates.items()], axis=0)
     for inputs in others:
         condition, query = inputs.condition, {s: opened(f.dump.require()) for s, f in inputs.query.items()}
-        if not condition.further:
+        if not condition.test_condition:
             noisy.append((condition.query_audio, query["audio"]))
             continue
         video = query["video"].zeroed() if condition.video == "zeroed" else query.get("video")
         variant = Variant(
-            plan.config.conditions[condition.further].train_share,
+            plan.config.conditions[condition.test_condition].train_share,
             opened(inputs.enroll["audio"].dump.require()),
             (condition.query_audio, query["audio"]) if condition.query_audio else None,
             video,
-            nontargets_only=bool(plan.config.conditions[condition.further].cut),
+            nontargets_only=bool(plan.config.conditions[condition.test_condition].cut),
             windows=Windows.under(condition, names, seconds, rates["audio"]),
         )
-        further.append(variant)
-    return Batches(plan.config, plan.train, units, tables, noisy, needs, further)
+        variants.append(variant)
+    return Batches(plan.config, plan.train, units, tables, noisy, needs, variants)
 
 
 @contextmanager

@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from givekws.augment.augmentation import AS_IS, CLEAN, Augmentation
 from givekws.config import Config
-from givekws.data.changes import AS_IS, CLEAN, Change
 from givekws.data.datadir import DataDir
-from givekws.data.features import ABSENT, FeatureTable
 from givekws.errors import UserError
 from givekws.frames import rounded
+from givekws.kaldi.feature_tables import ABSENT, FeatureTable
 from givekws.model.streams import Selection, Streams
 from givekws.objectives import Batch
-from givekws.read_ahead import read_ahead
-from givekws.runtime import send
 from givekws.training.pairs import PairDrawer, Pairs, PairSource
 from givekws.training.units import UnitTable
 from givekws.training.windows import Windows
+from givekws.utils.read_ahead import read_ahead
+from givekws.utils.runtime import send
 
 POOL = 16  # batches whose pairs are sorted together by the query's length, which spares most of the padding
 READERS, READ_AHEAD = 4, 8  # threads that read batches while a GPU computes, and the batches that they keep ready
@@ -35,14 +35,25 @@ def uses_trials(config: Config, data: DataDir) -> bool:
 
 
 class Variant(NamedTuple):
-    """A further condition, with the tables that serve its share of the pairs."""
+    """A condition of the configuration, with the tables that serve its share of the pairs."""
 
     share: float
     enroll_audio: FeatureTable
-    query_audio: tuple[Change, FeatureTable] | None  # None: the usual choice among clean and noisy copies
+    query_audio: tuple[Augmentation, FeatureTable] | None  # None: the usual choice among clean and noisy copies
     query_video: FeatureTable | None  # None: no video
     nontargets_only: bool = False
     windows: Windows | None = None  # None: it leaves each query's times as they are
+
+
+class Versions(NamedTuple):
+    """For each pair, (pairs,): which of a stream's tables serves it. 0 is the unchanged clip's."""
+
+    variant: np.ndarray  # from 1. It chooses the enrolment's audio and, unless that is dropped, the query's video
+    query_audio: np.ndarray
+    has_video: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Versions":
+        return Versions(*(field[rows] for field in self))
 
 
 class Batches:
@@ -57,7 +68,7 @@ class Batches:
         data: DataDir,
         units: UnitTable,
         tables: Mapping[str, FeatureTable],
-        noisy: Sequence[tuple[Change, FeatureTable]],
+        noisy: Sequence[tuple[Augmentation, FeatureTable]],
         needs: Collection[str],
         variants: Sequence[Variant] = (),
     ) -> None:
@@ -66,18 +77,19 @@ class Batches:
         rows = functools.cache(lambda table: table.rows(data.clips))
         self.tables = {stream: (table, rows(table)) for stream, table in tables.items()}
         self.variants, self.copies = variants, len(noisy)
-        # The versions of the enrolment's audio, the query's audio and its video. Those of the variants come last.
-        sounds = [(AS_IS if data.as_is else CLEAN, tables["audio"]), *noisy]
-        sounds += [variant.query_audio or sounds[0] for variant in variants]
-        versions = [
-            [tables["audio"], *(variant.enroll_audio for variant in variants)],
-            [table for _, table in sounds],
-            [tables["video"], *(v.query_video or tables["video"] for v in variants)] if "video" in tables else [],
-        ]
-        self.versions = [[(table, rows(table)) for table in part] for part in versions]
-        self.snrs = np.array([[c.snr(name) for name in data.clips] for c, _ in sounds]) if "snr" in needs else None
+        # Each stream's versions. Those of the variants come last.
+        query_audio = [(AS_IS if data.as_is else CLEAN, tables["audio"]), *noisy]
+        query_audio += [variant.query_audio or query_audio[0] for variant in variants]
+        enroll_audio = [tables["audio"], *(variant.enroll_audio for variant in variants)]
+        video = [tables["video"], *(v.query_video or tables["video"] for v in variants)] if "video" in tables else []
+        self.enroll_audio = [(table, rows(table)) for table in enroll_audio]
+        self.query_audio = [(table, rows(table)) for _, table in query_audio]
+        self.query_video = [(table, rows(table)) for table in video]
+        self.snrs = None
+        if "snr" in needs:
+            self.snrs = np.array([[augmentation.snr(name) for name in data.clips] for augmentation, _ in query_audio])
         whole = Windows.whole(len(data.clips))
-        self.windows = [whole, *(variant.windows or whole for variant in variants)]  # as the enrolment's versions
+        self.windows = [whole, *(variant.windows or whole for variant in variants)]  # by variant
         self.source: PairSource
         if uses_trials(config, data) and data.trials:
             numbers = {name: number for number, name in enumerate(data.clips)}
@@ -108,42 +120,47 @@ class Batches:
         batches = np.split(order, range(self.training.batch_size, count, self.training.batch_size))
 
         def read(rows: np.ndarray) -> Batch:
-            return self._batch(pairs.take(rows), versions[:, rows], device)
+            return self._batch(pairs.take(rows), versions.take(rows), device)
 
         chosen = (batches[number] for number in rng.permutation(len(batches))[skip:])
         return map(read, chosen) if device.type == "cpu" else _read_in_threads(read, chosen, device)
 
-    def _choose_versions(self, heard: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """(3, pairs): positions in `self.versions`, or -1 for no video. A query that is not `heard` keeps its video."""
-        count, versions = len(heard), np.zeros((3, len(heard)), np.int64)
-        noisy = rng.random(count) < self.share * bool(self.copies)
-        versions[1] = noisy * rng.integers(1, max(self.copies, 1) + 1, count)
-        blind = rng.random(count) < self.training.drop_video
+    def _choose_versions(self, has_audio: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Versions:
+        """A query without audio keeps its video."""
+        count = len(labels)
+        is_noisy = rng.random(count) < (self.share if self.copies else 0)
+        query_audio = np.where(is_noisy, rng.integers(1, max(self.copies, 1) + 1, count), 0)
+        dropped = rng.random(count) < self.training.drop_video
         drawn = np.searchsorted(np.cumsum([v.share for v in self.variants]), rng.random(count), side="right")
-        for number, variant in enumerate(self.variants):
-            drawn[(drawn == number) & labels & variant.nontargets_only] = -1
-            versions[0::2, drawn == number] = 1 + number
+        chosen = np.zeros(count, np.int64)
+        for number, variant in enumerate(self.variants, 1):
+            pairs = drawn == number - 1
+            if variant.nontargets_only:
+                pairs &= ~labels
+            chosen[pairs] = number
             if variant.query_audio:
-                versions[1, drawn == number] = 1 + self.copies + number
-            blind |= (drawn == number) & (variant.query_video is None)
-        versions[2, blind & heard] = -1
-        return versions
+                query_audio[pairs] = self.copies + number
+            if variant.query_video is None:
+                dropped |= pairs
+        return Versions(chosen, query_audio, has_video=~(dropped & has_audio))
 
-    def _batch(self, pairs: Pairs, versions: np.ndarray, device: torch.device) -> Batch:
+    def _batch(self, pairs: Pairs, versions: Versions, device: torch.device) -> Batch:
         def select(source: Selection, clips: np.ndarray, wanted: np.ndarray | bool = True) -> Selection:
-            return source[0], np.where(wanted, source[1][clips], ABSENT)
+            table, rows = source
+            return table, np.where(wanted, rows[clips], ABSENT)
 
-        sides = pairs.enroll, pairs.query, pairs.query
-        enroll_audio, query_audio, query_video = (
-            [select(source, clips, chosen == number) for number, source in enumerate(sources)]
-            for sources, clips, chosen in zip(self.versions, sides, versions, strict=True)
-        )
+        def select_among(sources: list[Selection], clips: np.ndarray, chosen: np.ndarray) -> list[Selection]:
+            return [select(source, clips, chosen == number) for number, source in enumerate(sources)]
+
+        enroll_audio = select_among(self.enroll_audio, pairs.enroll, versions.variant)
+        query_audio = select_among(self.query_audio, pairs.query, versions.query_audio)
+        query_video = select_among(self.query_video, pairs.query, np.where(versions.has_video, versions.variant, -1))
         regular, padded = device.type != "cpu", {}
         if regular:
             size = int(max(self.sizes[pairs.enroll].max(), self.sizes[pairs.query].max()))
             padded = {s: size * step for s, step in self.steps.items()}
         gather = functools.partial(Streams.gather, device=device, limits=self.limits, padded=padded)
-        windows = Windows.pick(self.windows, versions[0], pairs.query)
+        windows = Windows.pick(self.windows, versions.variant, pairs.query)
         with_units = "units" in self.needs or "spans" in self.needs
         enroll = {s: [select(source, pairs.enroll)] for s, source in self.tables.items()} | {"audio": enroll_audio}
         query = {"audio": query_audio} | ({"video": query_video} if query_video else {})
@@ -158,7 +175,7 @@ class Batches:
             filler = np.full(((-(-count // step) * step if regular else rounded(count)) - len(agreeing), 2), -1)
             batch.agreeing = send(np.concatenate([agreeing, filler]), device)
         if self.snrs is not None:
-            batch.snr = send(self.snrs[versions[1], pairs.query].astype(np.float32), device)
+            batch.snr = send(self.snrs[versions.query_audio, pairs.query].astype(np.float32), device)
         if "clean_audio" in self.needs and "audio" in batch.query:
             clean = gather({"audio": [select(self.tables["audio"], pairs.query)]})["audio"]
             batch.clean_audio = windows.cut(clean, like=batch.query["audio"])

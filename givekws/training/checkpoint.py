@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from givekws.weights import below, load_weights, save_weights
+from givekws.utils.weights import below, load_weights, save_weights
 
 
 @dataclass

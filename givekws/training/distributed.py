@@ -1,6 +1,6 @@
 """Several processes on one batch, with the result of one.
 
-Each runs the network on its share of the rows. The outputs are then joined, and all compute the objectives on the
+Each runs the network on its shard of the rows. The outputs are then joined, and all compute the objectives on the
 whole batch, so a loss that compares rows or averages over phones needs to know nothing of this.
 """
 
@@ -17,13 +17,14 @@ import torch.distributed as dist
 from torch import Tensor
 
 from givekws.layers import own_rows
-from givekws.model.network import Network, Outputs
+from givekws.model.kws_model import KwsModel
+from givekws.model.network import Outputs
 from givekws.model.streams import Streams
-from givekws.runtime import Runtime, send
 from givekws.training.nested import map_tensors
+from givekws.utils.runtime import Runtime, send
 
 T = TypeVar("T")
-PATIENCE = timedelta(hours=2)  # the others wait while the first process validates
+PATIENCE = timedelta(hours=2)  # the others wait while rank 0 validates
 
 
 @contextmanager
@@ -46,29 +47,29 @@ def processes() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
-def leads() -> bool:
+def is_rank_zero() -> bool:
     """Whether this is the one process that validates and writes."""
     return processes() == 1 or dist.get_rank() == 0
 
 
-def from_leader(compute: Callable[[], T]) -> T:
+def from_rank_zero(compute: Callable[[], T]) -> T:
     """Compute something once, so that all processes decide alike."""
-    box: list[Any] = [compute() if leads() else None]
+    box: list[Any] = [compute() if is_rank_zero() else None]
     if processes() > 1:
         dist.broadcast_object_list(box)
     return box[0]
 
 
-def in_shares(network: Network, enroll: Streams, query: Streams, mixed: bool) -> Outputs:
+def forward_in_shards(model: KwsModel, enroll: Streams, query: Streams, mixed: bool) -> Outputs:
     if processes() == 1:
-        return network(enroll, query, mixed)
+        return model(enroll, query, mixed)
     some = next(iter(enroll.present.values()))
     total = len(some)
     count = 2 * math.ceil(total / processes() / 2)  # even, because substitution takes every second row
     positions = torch.arange(count) + count * dist.get_rank()
-    rows = send(positions.clamp(max=total - 1).numpy(), some.device)  # the last row fills up the last shares
+    rows = send(positions.clamp(max=total - 1).numpy(), some.device)  # the last row fills up the last shards
     token = own_rows.set((rows, total))
-    outputs = network(*map_tensors(lambda tensor: tensor[rows], (enroll, query)), mixed)
+    outputs = model(*map_tensors(lambda tensor: tensor[rows], (enroll, query)), mixed)
     own_rows.reset(token)
     # A tensor without rows, such as GIVE's gate, is the same everywhere.
     return map_tensors(lambda part: _Join.apply(part)[:total] if part.shape[:1] == (count,) else part, outputs)
@@ -83,5 +84,5 @@ class _Join(torch.autograd.Function):
 
     @staticmethod
     def backward(_: Any, whole: Tensor) -> Tensor:
-        """The shares' gradients must add up, and DistributedDataParallel takes their mean."""
+        """The shards' gradients must add up, and DistributedDataParallel takes their mean."""
         return whole.chunk(processes())[dist.get_rank()] * processes()

@@ -10,8 +10,8 @@ import numpy as np
 
 from givekws.data.datadir import DataDir
 from givekws.data.trials import Trials
-from givekws.data.words import Phrase, written_text
 from givekws.errors import UserError
+from givekws.text.words import Phrase, written_text
 from givekws.training.pairs import PairDrawer
 
 SHARE = 0.1

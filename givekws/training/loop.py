@@ -13,16 +13,16 @@ from tqdm import tqdm
 
 from givekws.config import TrainingConfig
 from givekws.errors import UserError
-from givekws.model.network import Network
-from givekws.runtime import Runtime
+from givekws.model.kws_model import KwsModel
 from givekws.training.batches import Batches
 from givekws.training.checkpoint import Checkpoint, Progress
-from givekws.training.distributed import from_leader, leads
+from givekws.training.distributed import from_rank_zero, is_rank_zero
 from givekws.training.loss import Loss
 from givekws.training.step import Step
+from givekws.utils.runtime import Runtime
 
 log = logging.getLogger(__name__)
-Validate = Callable[[Network], dict[str, float]]  # the dev EER in each condition
+Validate = Callable[[], dict[str, float]]  # the dev EER in each condition
 REPORT_EVERY = 20  # steps; reading a loss waits for the device
 
 
@@ -30,11 +30,11 @@ class Trainer:
     """Goes on from the checkpoint if that file exists."""
 
     def __init__(
-        self, config: TrainingConfig, network: Network, loss: Loss, batches: Batches, runtime: Runtime, checkpoint: Path
+        self, config: TrainingConfig, model: KwsModel, loss: Loss, batches: Batches, runtime: Runtime, checkpoint: Path
     ) -> None:
-        self.config, self.network, self.loss, self.batches, self.runtime = config, network, loss, batches, runtime
-        self.step = Step(config, network, loss, runtime)
-        self.modules, self.optimizer = self.step.learner, self.step.optimizer
+        self.config, self.network, self.loss, self.batches, self.runtime = config, model.network, loss, batches, runtime
+        self.step = Step(config, model, loss, runtime)
+        self.modules, self.optimizer = nn.ModuleDict({"network": self.network, "loss": loss}), self.step.optimizer
         self.checkpoint = Checkpoint(checkpoint, self.modules, self.optimizer)
 
     def run(self, validate: Validate, tensorboard: Path) -> Progress:
@@ -46,7 +46,9 @@ class Trainer:
         progress = checkpoint.progress
         if progress.step > config.epochs * len(self.batches):
             raise UserError(f"{checkpoint.path} is past epoch {config.epochs}. Start anew with --overwrite.")
-        with SummaryWriter(str(tensorboard), purge_step=progress.step + 1) if leads() else nullcontext() as curves:
+        with (
+            SummaryWriter(str(tensorboard), purge_step=progress.step + 1) if is_rank_zero() else nullcontext() as curves
+        ):
             while progress.epoch < config.epochs:
                 if config.patience and progress.epoch - progress.best_epoch >= config.patience:
                     log.info(f"stopping: dev has not improved since epoch {progress.best_epoch}")
@@ -75,7 +77,7 @@ class Trainer:
                 pairs += len(batch.labels)
                 if progress.step % REPORT_EVERY == 0:
                     bar.set_postfix_str(self._report(losses[-REPORT_EVERY:], progress, curves), refresh=False)
-                if leads() and time.monotonic() - saved >= config.checkpoint_seconds:
+                if is_rank_zero() and time.monotonic() - saved >= config.checkpoint_seconds:
                     self._check_finite(losses, progress)
                     self.checkpoint.save()
                     saved = time.monotonic()
@@ -83,7 +85,7 @@ class Trainer:
         rate = pairs / (time.monotonic() - started)
         trained = f"{self._report(losses, progress)}, {rate:,.0f} pairs/s, " if losses else ""
 
-        eers = from_leader(lambda: validate(self.network))
+        eers = from_rank_zero(validate)
         eer = sum(eers.values()) / len(eers)
         if curves:
             for condition, value in (eers | {"avg": eer}).items():
@@ -94,7 +96,7 @@ class Trainer:
             progress.best_epoch, progress.best_eer = progress.epoch, eer
             if config.keep == "best":
                 self.checkpoint.best = {name: value.clone() for name, value in self.network.state_dict().items()}
-        if leads():
+        if is_rank_zero():
             self.checkpoint.save()
 
     def _report(self, losses: list[Tensor], progress: Progress, curves: SummaryWriter | None = None) -> str:

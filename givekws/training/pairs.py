@@ -7,8 +7,8 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cpdist
 
-from givekws.data.words import Phrase
 from givekws.errors import UserError
+from givekws.text.words import Phrase
 
 Keyword = tuple[Hashable, ...]  # its units, so that homophones are one keyword
 MAX_EDITS = 3

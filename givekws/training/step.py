@@ -7,12 +7,12 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from givekws.config import TrainingConfig
-from givekws.model.network import Network
+from givekws.model.kws_model import KwsModel
 from givekws.objectives import Batch
-from givekws.runtime import Runtime
-from givekws.training.distributed import in_shares, processes
+from givekws.training.distributed import forward_in_shards, processes
 from givekws.training.graphs import Replayer
 from givekws.training.loss import Loss
+from givekws.utils.runtime import Runtime
 
 
 def make_optimizer(config: TrainingConfig, parameters: Iterable[nn.Parameter], fused: bool) -> torch.optim.Optimizer:
@@ -27,20 +27,20 @@ def make_optimizer(config: TrainingConfig, parameters: Iterable[nn.Parameter], f
 class Learner(nn.Module):
     """All that is trained."""
 
-    def __init__(self, network: Network, loss: Loss) -> None:
+    def __init__(self, model: KwsModel, loss: Loss) -> None:
         super().__init__()
-        self.network, self.loss = network, loss
+        self.model, self.loss = model, loss
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.loss(batch, in_shares(self.network, batch.enroll, batch.query, "mixed" in self.loss.needs))
+        return self.loss(batch, forward_in_shards(self.model, batch.enroll, batch.query, "mixed" in self.loss.needs))
 
 
 class Step:
-    def __init__(self, config: TrainingConfig, network: Network, loss: Loss, runtime: Runtime) -> None:
+    def __init__(self, config: TrainingConfig, model: KwsModel, loss: Loss, runtime: Runtime) -> None:
         self.clip_norm, self.runtime = config.clip_norm, runtime
-        self.learner = Learner(network, loss).to(runtime.device)
+        self.learner = Learner(model, loss).to(runtime.device)
         self.parameters = [parameter for parameter in self.learner.parameters() if parameter.requires_grad]
-        heads = set(network.heads.parameters())
+        heads = set(model.network.heads.parameters())
         self._below_heads = [parameter for parameter in self.parameters if parameter not in heads]
         self.optimizer = make_optimizer(config, self.parameters, fused=runtime.device.type != "meta")
         self._forward: nn.Module = self.learner

@@ -10,8 +10,8 @@ from givekws.data.alignments import Interval, plain_phone
 from givekws.encoders import TextEncoder
 from givekws.encoders.pronunciations import phrases
 from givekws.objectives import Units
-from givekws.runtime import send
 from givekws.training.windows import Windows
+from givekws.utils.runtime import send
 
 
 class UnitTable:

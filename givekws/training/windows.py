@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from givekws.data.changes import Condition
+from givekws.augment.condition import Condition
 from givekws.frames import Frames
-from givekws.runtime import send
+from givekws.utils.runtime import send
 
 
 class Windows(NamedTuple):
@@ -24,8 +24,8 @@ class Windows(NamedTuple):
     @classmethod
     def under(cls, condition: Condition, names: Sequence[str], seconds: np.ndarray, audio_rate: float) -> "Windows":
         audio, video = (
-            np.array([change.window(name, length) for name, length in zip(names, seconds.tolist(), strict=True)])
-            for change in (condition.query_audio, condition.query_video)
+            np.array([augmentation.window(name, length) for name, length in zip(names, seconds.tolist(), strict=True)])
+            for augmentation in (condition.query_audio, condition.query_video)
         )
         if condition.video == "zeroed":
             video = np.zeros_like(video)

@@ -9,12 +9,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from givekws.aligners import mfa
+from givekws.aligners import mfa, run
 from givekws.data.alignments import by_utterance, read_ctm
-from givekws.data.arks import read_matrices
 from givekws.data.datadir import DataDir
 from givekws.encoders.g2p import G2p
 from givekws.errors import UserError
+from givekws.jobs.run import Jobs
+from givekws.kaldi.arks import read_matrices
+from givekws.registry import Choice
 
 pytestmark = pytest.mark.usefixtures("shared")  # so that the plain test command does not install MFA
 
@@ -44,6 +46,16 @@ def test_a_model_trained_on_the_corpus_finds_the_words_and_lists_what_it_loses(f
     aligned, truth = first_run[0], by_utterance(read_ctm(shared / "data/grid_qeks/words.ctm", []), clips)
     assert (list(aligned.failed), len(aligned.phones)) == (["hopeless"], len(clips))
     assert np.median([abs(words[1].start - truth[name][1].start) for name, words in aligned.words.items()]) <= 0.04
+
+
+def test_speech_that_the_transcript_lacks_takes_its_own_time(first_run, clips, shared, tmp_path):
+    chosen = [replace(clip, text=f"<unk> {clip.text.split()[1]}") for clip in clips[:20]]
+    encoder, data = G2p(), DataDir({clip.id: clip for clip in chosen})
+    encoder.load_pretrained()
+    aligned = run.align(data, encoder, Choice("mfa", {"model": str(first_run[1])}), Jobs(1), tmp_path)
+    assert all([word.label for word in aligned.words[clip.id]] == clip.text.split()[1:] for clip in chosen)
+    truth = by_utterance(read_ctm(shared / "data/grid_qeks/words.ctm", []), chosen)
+    assert np.median([abs(words[0].start - truth[name][1].start) for name, words in aligned.words.items()]) <= 0.08
 
 
 def test_two_runs_at_once_with_a_model_by_path_and_by_name(first_run, clips, tmp_path, monkeypatch):

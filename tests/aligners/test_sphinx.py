@@ -7,9 +7,9 @@ from givekws.corpora.miniature.speech import speak
 from givekws.data.alignments import by_utterance, read_ctm
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
-from givekws.data.media import write_audio
 from givekws.encoders.g2p import G2p
 from givekws.errors import UserError
+from givekws.media.writing import write_audio
 
 
 def align(clips):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import EXACT, logits, write
 
-from givekws.data.arks import read_matrices
+from givekws.kaldi.arks import read_matrices
 
 
 def test_the_recipe_decode_and_compute_scores_agree(givekws, trained, model, corpus, tmp_path, monkeypatch):

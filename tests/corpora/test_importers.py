@@ -13,8 +13,9 @@ from givekws.corpora.lhotse import Lhotse
 from givekws.corpora.pairs import Pairs
 from givekws.corpora.table import Table
 from givekws.data.datadir import DataDir
-from givekws.data.media import read_media, write_audio
+from givekws.data.media import read_media
 from givekws.errors import UserError
+from givekws.media.writing import write_audio
 
 FRAMES = [np.zeros((96, 96, 3), np.uint8)] * 5
 

@@ -7,8 +7,8 @@ from givekws.corpora.mining import mine
 from givekws.data.alignments import Interval
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
-from givekws.data.words import Phrase
 from givekws.errors import UserError
+from givekws.text.words import Phrase
 
 WORDS = [
     "sea",

@@ -7,8 +7,8 @@ from givekws.corpora.misp_qeks import MispQeks
 from givekws.data.alignments import Interval, write_textgrid
 from givekws.data.content import merge_equal_clips, read_content, with_textgrids
 from givekws.errors import UserError
-from givekws.stages.experiment import Experiment
-from givekws.stages.options import Options
+from givekws.experiment.experiment import Experiment
+from givekws.experiment.options import Options
 
 
 def test_hub_layout_merges_repeats_and_keeps_every_pair(tmp_path, corpus):
@@ -66,7 +66,7 @@ def test_the_lip_weights_are_found_in_either_layout(tmp_path, corpus_folder, wei
     (file := write(tmp_path / weights) / "lipreading_LRW_0.8018.pt").touch()
     options = Options(
         recipe=ROOT / "egs/misp_qeks",
-        layout="misp_qeks",
+        layout=["misp_qeks"],
         default_config="xeq_cnn_resnet.yaml",
         corpus=str(write(tmp_path / corpus_folder)),
         work_dir=tmp_path / "work",

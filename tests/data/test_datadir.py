@@ -4,8 +4,9 @@ from helpers import tone, write
 from givekws.data.alignments import Interval
 from givekws.data.content import merge_equal_clips, read_content
 from givekws.data.datadir import DataDir
-from givekws.data.media import read_media, write_audio
+from givekws.data.media import read_media
 from givekws.errors import UserError
+from givekws.media.writing import write_audio
 
 TABLES = {
     "wav_scp": "r1 one.wav\nr2 cat 'one.wav' |\n",

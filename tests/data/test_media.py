@@ -6,12 +6,13 @@ import pytest
 from helpers import encode, tone, write
 from PIL import Image
 
-from givekws.data import timeline
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
-from givekws.data.media import read_media, write_audio, write_video
+from givekws.data.media import read_media
 from givekws.data.recordings import Recording
 from givekws.errors import UserError
+from givekws.media import timeline
+from givekws.media.writing import write_audio, write_video
 
 
 def read(stream, source, start=0.0, end=None):

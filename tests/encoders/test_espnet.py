@@ -7,9 +7,9 @@ import pytest
 import torch
 from helpers import run, write
 
-from givekws.data.arks import read_matrices
 from givekws.data.datadir import DataDir
 from givekws.data.media import read_media
+from givekws.kaldi.arks import read_matrices
 
 asr = pytest.importorskip("espnet2.tasks.asr", reason="ESPnet is an optional extra: see tools/install_espnet.sh")
 MODEL = """

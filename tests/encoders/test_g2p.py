@@ -9,7 +9,7 @@ from givekws.encoders.g2p import G2p
 from givekws.encoders.pronunciations import known_units, phrases
 from givekws.errors import UserError
 from givekws.registry import Choice
-from givekws.runtime import Runtime
+from givekws.utils.runtime import Runtime
 
 
 def pretrained(**options):

@@ -6,12 +6,12 @@ from givekws import Frames
 from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.data.alignments import Interval
 from givekws.data.clip import Clip
-from givekws.data.media import write_video
 from givekws.encoders import TrainingSet
 from givekws.encoders.extract import extract
 from givekws.encoders.lipreader import Lipreader
 from givekws.errors import UserError
-from givekws.runtime import Runtime
+from givekws.media.writing import write_video
+from givekws.utils.runtime import Runtime
 
 
 @torch.no_grad()
@@ -39,5 +39,5 @@ def test_fitting_groups_new_frames_by_their_phone(tmp_path):
     before = explained(encoder)
     encoder.fit(TrainingSet(clips[:64], phones, Runtime()))
     assert before < 0.5 < 0.7 < explained(encoder)
-    with pytest.raises(UserError, match="no training clip with video could be aligned"):
+    with pytest.raises(UserError, match="no training clip with moving lips could be aligned"):
         encoder.fit(TrainingSet(clips, {}, Runtime()))

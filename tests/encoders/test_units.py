@@ -7,7 +7,7 @@ from givekws.encoders.english import english_words
 from givekws.encoders.pronunciations import known_units
 from givekws.encoders.units import Lexicon, SentencePiece
 from givekws.errors import UserError
-from givekws.runtime import Runtime
+from givekws.utils.runtime import Runtime
 
 ENTRIES = "\ufeff<unk> spn\r\n妈 m a1\r\n麻\tm a2\r\n研究 y an2 j iu1\r\n研究生 y an2 j iu1 sh eng1\r\n"
 ENTRIES += "生命 sh eng1 m ing4\r\n妈 x\r\nÉté e t e\r\nte t e\r\nl'eau l o\r\n"

@@ -4,10 +4,10 @@ import torch
 from transformers import WhisperFeatureExtractor, WhisperModel
 
 from givekws import Frames
-from givekws.data.changes import Change
+from givekws.augment.augmentation import Augmentation
+from givekws.augment.noise import NoiseBank
 from givekws.data.datadir import DataDir
 from givekws.data.media import read_media
-from givekws.data.noise import NoiseBank
 from givekws.encoders.logmel import PEAK
 from givekws.encoders.whisper import Whisper
 
@@ -39,7 +39,7 @@ def test_exact_equals_transformers(clips):
 
 def test_fast_is_close_to_transformers_on_real_clips(shared):
     chosen = DataDir.read(shared / "data/grid_qeks/dev").having("audio")[::11]
-    clean, noise = list(read_media("audio", chosen)), Change.at(-5, NoiseBank(shared / "data/noise/train"), 0)
+    clean, noise = list(read_media("audio", chosen)), Augmentation.at(-5, NoiseBank(shared / "data/noise/train"), 0)
     for clips in (clean, [noise.apply(clip, samples) for clip, samples in zip(chosen, clean, strict=True)]):
         pairs = zip(encode(clips), reference(clips, level=True), strict=True)
         assert np.mean([torch.cosine_similarity(ours, theirs).mean() for ours, theirs in pairs]) >= 0.99

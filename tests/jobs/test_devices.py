@@ -12,18 +12,18 @@ import pytest
 import torch
 from helpers import ENVIRONMENT, program
 
-from givekws.data.changes import Change
+from givekws.augment.augmentation import Augmentation
+from givekws.augment.loading import augmented_media
+from givekws.augment.noise import NoiseBank
 from givekws.data.datadir import DataDir
-from givekws.data.decoders import changed_media
-from givekws.data.noise import NoiseBank
 from givekws.errors import UserError
+from givekws.jobs.hardware import Hardware
 from givekws.jobs.launcher import Launcher
+from givekws.jobs.resources import Resources
 from givekws.jobs.run import Jobs
-from givekws.runtime import Runtime
-from givekws.stages.hardware import Hardware
-from givekws.stages.options import Resources
 from givekws.training.distributed import joined
 from givekws.training.graphs import Replayer
+from givekws.utils.runtime import Runtime
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="stands in for GPUs that the machine lacks")
 
@@ -76,7 +76,7 @@ def test_a_gpu_that_torch_sees_but_cannot_compute_on_stops_the_run_before_stage_
 
 def test_the_gpus_are_named(gpus, monkeypatch, caplog):
     gpus(32, 32)
-    monkeypatch.setattr("givekws.stages.hardware.try_devices", (tried := []).extend)
+    monkeypatch.setattr("givekws.jobs.hardware.try_devices", (tried := []).extend)
     with caplog.at_level(logging.INFO, "givekws"):
         Hardware(Resources(device="cuda:1"), None).check()
     assert tried == ["cuda:1"] and "computing on cuda:1 (Tesla V100)" in caplog.text
@@ -110,9 +110,9 @@ def test_the_parent_leaves_exclusive_gpus_to_its_jobs(gpus):
 
 
 def test_media_is_the_same_from_several_decoders(corpus, monkeypatch):
-    monkeypatch.setattr("givekws.data.decoders.CLIPS_AT_A_TIME", 3)
-    clips, change = DataDir.read(corpus / "train").having("audio"), Change.at(0, NoiseBank(corpus / "noise"), 0)
-    for alone, shared in zip(*(changed_media("audio", clips, change, count) for count in (1, 2)), strict=True):
+    monkeypatch.setattr("givekws.augment.loading.CLIPS_AT_A_TIME", 3)
+    clips, change = DataDir.read(corpus / "train").having("audio"), Augmentation.at(0, NoiseBank(corpus / "noise"), 0)
+    for alone, shared in zip(*(augmented_media("audio", clips, change, count) for count in (1, 2)), strict=True):
         np.testing.assert_array_equal(alone, shared)
 
 

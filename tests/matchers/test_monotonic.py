@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import random_frames, random_streams, small_network
+from helpers import random_frames, random_streams, small_model
 
 from givekws.matchers.monotonic import path_weights
 
@@ -28,12 +28,12 @@ def test_the_alignment_sums_over_every_monotonic_path():
 
 @pytest.mark.parametrize("floor", [None, 0.5])
 def test_evidence_is_averaged_over_the_enrolment_and_added_over_the_query(no_grad, floor):
-    network = small_network(matcher="monotonic", network={"dim": 16, "combine": "evidence", "video_floor": floor})
+    model = small_model(matcher="monotonic", network={"dim": 16, "combine": "evidence", "video_floor": floor})
     enroll, query = random_streams(text=[3, 4], audio=[9, 5], video=[4, 3]), random_streams(audio=[7, 8], video=[3, 4])
-    outputs = network(enroll, query)
+    outputs = model(enroll, query)
     assert list(outputs.logits) == ["t_v", "t_a", "v_v", "v_a", "a_v", "a_a"]
-    z, combined = outputs.logits, network.match(outputs.enroll.shared.frames, outputs.query.shared.frames)
+    z, combined = outputs.logits, model.match(outputs.enroll.shared.frames, outputs.query.shared.frames).logits
     seen, heard = (z["t_v"] + 2 * z["v_v"] + z["a_v"]) / 4, (z["t_a"] + z["v_a"] + 2 * z["a_a"]) / 4
     floored = seen if floor is None else torch.logaddexp(seen, torch.tensor(floor))
     for head, expected in {"tva_va": floored + heard, "tva_v": seen, "tva_a": heard, "t_a": z["t_a"]}.items():
-        torch.testing.assert_close(combined[:, network.heads.names.index(head)], expected)
+        torch.testing.assert_close(combined[:, model.head_names.index(head)], expected)

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import random_frames, random_streams, small_network
+from helpers import random_frames, random_streams, small_model
 
 from givekws.model.heads import choose_heads
 from givekws.model.shared import substitute
@@ -9,12 +9,12 @@ pytestmark = pytest.mark.usefixtures("no_grad")
 
 
 def test_there_is_a_head_for_each_choice_of_streams():
-    assert len(set(small_network().heads.names)) == 7 * 3
+    assert len(set(small_model().head_names)) == 7 * 3
     assert choose_heads(["text", "audio"], None) == ["t_a", "a_a", "ta_a"]
 
 
 def test_a_head_sees_only_its_own_streams_and_never_the_querys_text():
-    network, query = small_network(), random_streams(text=[3], audio=[8], video=[4])
+    network, query = small_model(), random_streams(text=[3], audio=[8], video=[4])
     enroll = random_streams(text=[3], audio=[6], video=[3])
     before = network(enroll, query).logits
     enroll["video"].values.normal_()
@@ -25,7 +25,7 @@ def test_a_head_sees_only_its_own_streams_and_never_the_querys_text():
 
 def test_fusion_is_bypassed_for_a_query_without_video():
     enroll, query = random_streams(text=[3, 3]), random_streams(audio=[8, 8], video=[4, 0])
-    outputs = small_network()(enroll, query)
+    outputs = small_model()(enroll, query)
     assert [torch.equal(a, b) for a, b in zip(outputs.fused.values, query["audio"].values, strict=True)] == [
         False,
         True,
@@ -42,13 +42,13 @@ def test_substitution_takes_a_tenth_to_a_half_of_the_frames_in_half_of_the_clips
     assert not counts[:50].any()
     assert torch.equal(mixed[changed], video.values[::2].repeat_interleave(2, 1)[changed])
 
-    side = small_network().embed(random_streams(audio=[8] * 5, video=[4] * 5), "query", mixed=True)
+    side = small_model().embed_query(random_streams(audio=[8] * 5, video=[4] * 5), mixed=True)
     for stream in ("audio", "video"):
         assert (side.mixed[stream].values != side.shared[stream].values).any((1, 2)).tolist() == [1, 0, 1, 0, 1]
 
 
 def test_layers_that_are_multiplied_out_equal_the_plain_ones():
-    network, audio = small_network(fusion="mask"), random_frames([7, 3], 12)
+    network, audio = small_model(fusion="mask").network, random_frames([7, 3], 12)
     projection, attention = network.projections["audio"], network.shared.attentions[0]
     torch.testing.assert_close(x := projection(audio.values), torch.nn.Sequential.forward(projection, audio.values))
     torch.testing.assert_close(attention(x, x, audio.mask), attention.out(attention.attend(x, x, audio.mask)))

@@ -3,7 +3,7 @@ import pytest
 import torch
 from helpers import EXACT, logits, write
 
-from givekws.data.arks import write_matrices
+from givekws.kaldi.arks import write_matrices
 from givekws.model.heads import head_branches
 
 COLUMNS = ["enroll_text", "enroll_audio", "enroll_video", "query_audio", "query_video"]

@@ -5,8 +5,9 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import DIMS, RATES, random_frames, random_streams, small_config, small_network
+from helpers import DIMS, RATES, random_frames, random_streams, small_config, small_model
 
+from givekws.model.kws_model import KwsModel
 from givekws.objectives import Batch, Units
 from givekws.training.loss import Loss
 
@@ -48,12 +49,12 @@ def batch():
 
 @pytest.fixture
 def network():
-    return small_network()
+    return small_model().network
 
 
 @pytest.fixture
 def outputs(network, batch):
-    return network(batch.enroll, batch.query, mixed=True)
+    return KwsModel(network)(batch.enroll, batch.query, mixed=True)
 
 
 def losses(network, batch, outputs, **weights):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from helpers import ENVIRONMENT, EXACT, ROOT, logits, run
 
-from givekws.weights import load_weights
+from givekws.utils.weights import load_weights
 
 RUN = ROOT / "egs/custom/run.sh"
 PLUGIN = """

@@ -11,7 +11,7 @@ from helpers import ROOT, encode, logits, results, run, small_recipe, write
 from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.corpora.miniature.speech import speak
 from givekws.data.datadir import DataDir
-from givekws.data.media import write_audio, write_video
+from givekws.media.writing import write_audio, write_video
 
 TINY = [
     "--set=network.dim=16",
@@ -71,14 +71,14 @@ def test_grid_crops_faces_and_lists_what_it_loses(shared, grid_words, tmp_path):
         "--set=mining={max_clips: 400, clips_per_keyword: 50}",
     ]
     assert re.search(
-        r"loses 4 of 9\d utterances .*--max-lost allows 4%", run(script, *options, "--max-lost", 4, status=1).stderr
+        r"loses 3 of 9\d utterances .*--max-lost allows 3%", run(script, *options, "--max-lost", 3, status=1).stderr
     )
-    run(script, *options)
+    assert re.search("no face was found in .*bbaa1a.mp4, so that video counts as missing", run(script, *options).stderr)
     assert list(results(tmp_path / "work/exp/t")) == SETS
     lost = (tmp_path / "work/data/train/lost").read_text().splitlines()
-    reasons = ["no face was found", "has no audio stream", "has no video stream", "but no recording"]
+    reasons = ["no path through its words", "has no audio stream", "has no video stream", "but no recording"]
     assert all(reason in line for reason, line in zip(reasons, lost, strict=True))
-    assert list(tmp_path.glob("work/data/*/mouths.png")) and len(list(tmp_path.glob("work/dump/mouths/*/*.mp4"))) == 7
+    assert list(tmp_path.glob("work/data/*/mouths.png")) and len(list(tmp_path.glob("work/dump/mouths/*/*.mp4"))) == 8
 
 
 def test_lrs_runs_on_files_in_its_layout(shared, grid_words, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from helpers import ROOT, dumps, kinds, logits, run, run_stages, write
 
-from givekws.data.media import write_audio
+from givekws.media.writing import write_audio
 
 REVERB = ["--set", "conditions={room: {reverb: 0.3, snrs: []}}", "--tag", "small"]
 
@@ -32,7 +32,7 @@ def test_comments_and_unrelated_code_change_nothing(edit, corpus, finished):
     before = dumps(finished)
     edit("encoders/whisper.py", "# at a time; a CPU takes one", "# another comment")
     edit("model/shared.py", "Each layer is one-head", "In other words, each layer is one-head")
-    edit("data/noise.py", "talkers: int = 6", "talkers: int = 7")  # of babble, which this run does not use
+    edit("augment/noise.py", "talkers: int = 6", "talkers: int = 7")  # of babble, which this run does not use
     said = run_stages(edit.source, 1, 6, corpus, finished)
     assert dumps(finished) == before
     assert all(f"{what} is up to date" in said for what in ("data/train", "model", "\ntest"))
@@ -65,11 +65,11 @@ def test_a_model_refuses_an_edited_encoder(edit, corpus, model, tmp_path):
 def test_edited_noise_and_effects_redo_what_they_touch(edit, stages, corpus, finished):
     assert stages(3, 6, *REVERB).status == 0
     before = dumps(finished)
-    edit("data/effects.py", "10 ** (-3 * seconds", "10 ** (-2 * seconds")
+    edit("augment/effects.py", "10 ** (-3 * seconds", "10 ** (-2 * seconds")
     assert "test: 25 trials by the head tva_va, in room\n" in run_stages(edit.source, 3, 6, corpus, finished, *REVERB)
     assert kinds(dumps(finished) - before) == {"dev-audio-reverb", "test-audio-reverb"}
     before = dumps(finished)
-    edit("data/noise.py", "speech + gain * noise", "speech + 2 * gain * noise")
+    edit("augment/noise.py", "speech + gain * noise", "speech + 2 * gain * noise")
     assert "Changed: the training features" in run_stages(edit.source, 3, 6, corpus, finished, status=1)
     assert kinds(dumps(finished) - before) == {"train-audio-copy1", "dev-audio-snr-5", "test-audio-snr-5"}
 

@@ -1,6 +1,7 @@
 """The Kaldi-style scripts, and the contest's commands."""
 
 import csv
+import shlex
 import shutil
 
 import numpy as np
@@ -9,7 +10,6 @@ from helpers import EXACT, ROOT, logits, run, write
 
 from givekws import Spotter, UserError
 from givekws.data.datadir import DataDir
-from givekws.data.media import read_media, write_audio
 from givekws.data.trials import Trials
 from givekws.jobs import run as jobs
 from givekws.scoring.metrics import Roc
@@ -20,6 +20,10 @@ RECIPE = ROOT / "egs/custom"
 @pytest.mark.parametrize(
     "script",
     [
+        *(
+            f"steps/{name}"
+            for name in ("prepare_data", "align_train", "dump_feats", "train", "decode_sets", "score_sets")
+        ),
         "steps/align",
         "steps/make_feats",
         "steps/decode",
@@ -65,15 +69,16 @@ def test_one_pair_gets_one_score_everywhere_even_after_a_move(givekws, finished,
         assert np.log(score / (1 - score)) == pytest.approx(logit, abs=1e-3)
 
 
-def test_the_recipe_scores_a_sentence_as_decode_does(givekws, stages, finished, corpus, tmp_path):
-    clips = DataDir.read(corpus / "test").clips
-    write_audio(tmp_path / "long.wav", np.concatenate(list(read_media("audio", list(clips.values())[:6]))))
-    scp = f"long {tmp_path}/long.wav\nshort {clips['m4-blue'].audio}\n"
-    data = write(finished / "data/sentences", wav_scp=scp, trials="short long\nshort short\n", as_is="")
-    assert "1 long queries by their best spans" in stages(3, 5).err
-    assert givekws("decode", finished / "exp/small/model", data, tmp_path / "out", *EXACT).status == 0
-    expected = logits(finished / "exp/small/decode/sentences/as_is/scores")
-    np.testing.assert_allclose(logits(tmp_path / "out/scores"), expected, atol=1e-3)
+def test_a_stage_shows_its_command_and_may_be_run_by_hand(finished, corpus, tmp_path):
+    options = ["--train-config", corpus / "small.yaml", "--nj", 1, *EXACT]
+    shown = run(RECIPE / "run.sh", "--work-dir", finished, "--stage", 6, *options).stderr.splitlines()[1]
+    assert shlex.split(shown)[-3:] == [str(finished / name) for name in ("data", "dump", "exp/small")]
+    assert "AUC / EER" in run("bash", "-c", shown).stdout
+
+    (finished / "dump").rename(dump := tmp_path / "elsewhere")
+    for step in ("train", "decode_sets"):
+        run(RECIPE / f"steps/{step}.sh", *options, "--set=training.epochs=0", "data", dump, "mine", cwd=finished)
+    assert len(logits(finished / "mine/decode/test/clean/scores")) == 25 and not (finished / "dump").exists()
 
 
 def test_a_stream_that_the_model_lacks_is_refused_by_name(stages, finished, corpus):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import ROOT, dumps, logits, run, run_stages
 
-from givekws.weights import load_weights
+from givekws.utils.weights import load_weights
 
 RELEASE = "756be5d"  # 0.1.0
 

@@ -7,10 +7,10 @@ import pytest
 from helpers import ROOT, run, write
 from sklearn.linear_model import LogisticRegression
 
-from givekws.data.detections import Detection
-from givekws.data.references import Occurrence
 from givekws.scoring.calibration import fit_logistic, threshold_for
-from givekws.scoring.search import evaluate_search
+from givekws.scoring.detections import Detection
+from givekws.scoring.references import Occurrence
+from givekws.scoring.term_weighted import evaluate_search
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -6,8 +6,8 @@ import torch
 from helpers import EXACT, logits, results
 
 from givekws.data.alignments import read_alignment
-from givekws.data.arks import read_matrices, write_matrices
 from givekws.data.media import read_media
+from givekws.kaldi.arks import read_matrices, write_matrices
 from givekws.stages import train
 
 FURTHER = ["no_video", "zeroed_video", "other_video", "late_video", "dropped_frames", "covered_frames", "noisy_enroll"]
@@ -59,7 +59,7 @@ def test_conditions_take_their_shares_of_training(stages, finished, monkeypatch)
     assert stages(3, 4, *options, "--tag", "small").refused("conditions.a.video (was None, now zeroed)")
     monkeypatch.setattr(train, "_batches", lambda *a: seen.append((build(*a), a[0])) or seen[0][0])
     assert stages(4, 4, *options, "--tag", "rough").status == 0
-    (batches, plan), counts = seen[0], np.zeros(5)
+    (batches, plan), counts = seen[0], np.zeros(4)
     batches.pairs_per_epoch, batches.needs = 1600, {"clean_audio"}
     clean = {matrix[0, 0] for _, matrix in read_matrices(f"scp:{plan.unchanged('train')['audio'].dump.path}/feats.scp")}
     (reverb,) = finished.glob("dump/train-audio-reverb-*/feats.scp")
@@ -71,15 +71,8 @@ def test_conditions_take_their_shares_of_training(stages, finished, monkeypatch)
             np.isclose(x[:, None], list(known), atol=2e-6).any(1)
             for x, known in zip(firsts, (clean, echoing), strict=True)
         )
-        frozen = video[:, 4].any(1) & ((video[:, 4] - video[:, 5]).abs().amax(1) < 1e-6)
-        counts += [
-            (present & ~video.flatten(1).any(1)).sum(),
-            (~present).sum(),
-            (~noisy).sum(),
-            echo.sum(),
-            frozen.sum(),
-        ]
-    assert counts / 1600 == pytest.approx([0.3, 0.2, 0.2, 0.1, 0.1], abs=0.035)
+        counts += [(present & ~video.flatten(1).any(1)).sum(), (~present).sum(), (~noisy).sum(), echo.sum()]
+    assert counts / 1600 == pytest.approx([0.3, 0.2 + 0.1, 0.2, 0.1], abs=0.035)  # frozen video is missing too
 
 
 @pytest.mark.parametrize(

@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 from helpers import dumps, kinds, lay_out_pairs, spelt, write
 
-from givekws.data.arks import read_matrices
+from givekws.augment.noise import NoiseBank
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
-from givekws.data.media import read_stream, write_audio
-from givekws.data.noise import NoiseBank
-from givekws.data.timeline import Stream
 from givekws.data.trials import Trials
+from givekws.encoders import shards
 from givekws.encoders.folds import split_into_folds
-from givekws.stages import extraction, features
+from givekws.experiment import feature_dumps
+from givekws.kaldi.arks import read_matrices
+from givekws.media.reading import read_stream
+from givekws.media.timeline import Stream
+from givekws.media.writing import write_audio
 from givekws.training.holdout import hold_out, with_drawn_trials
 
 # Its first feature says whether it was fitted on the clip. The others tell the clip's level, under a sign of its own.
@@ -60,7 +62,7 @@ def test_the_network_never_trains_on_features_of_clips_that_their_encoder_has_le
     shutil.rmtree(folder)
     for mapping in finished.glob("dump/memoriser-fold*/mapping.safetensors"):
         mapping.unlink()
-    extraction._encoder.cache_clear()
+    shards._encoder.cache_clear()
     assert stages(3, 3, *options).status == 0
     assert np.abs(dumped("train-audio")[1][:, 0]).max() < 1e-3  # no twin knows a clip that it encodes
 
@@ -134,9 +136,11 @@ def test_evaluation_hears_other_noise_unless_a_protocol_or_the_user_says_so(
         shutil.copytree(corpus / "noise", tmp_path / "misp/noise")
 
     def note(experiment, missing):
-        banks.update({f.dump.path.name.partition("-")[0]: f.change.noise for f in missing if f.change.noise})
+        banks.update(
+            {f.dump.path.name.partition("-")[0]: f.augmentation.noise for f in missing if f.augmentation.noise}
+        )
 
-    monkeypatch.setattr(features, "_extract", note)
+    monkeypatch.setattr(feature_dumps, "_extract", note)
     options += ["--layout", layout, "--corpus", corpus if layout == "custom" else tmp_path / "misp"]
     assert stages(1, 3, *options, "--set", "visual_encoder=none").status == 0
     assert (banks["train"].identity != banks["dev"].identity) == apart

@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import ROOT, logits, results, run, write
 
-from givekws.weights import load_weights
+from givekws.utils.weights import load_weights
 
 
 def scores(experiment):
@@ -32,7 +32,7 @@ def test_zero_steps_give_the_sources_scores(stages, finished, model):
 def test_fine_tuning_loads_what_fits_and_holds_frozen_parts(stages, finished, model):
     options = ["--init-model", model, "--tag", "tuned", "--set", "fusion=mask"]
     assert stages(4, 4, *options, "--set", "training.freeze=[projection]").refused("Did you mean 'projections'")
-    assert stages(4, 4, *options, "--set", "visual_encoder=none").refused("takes over its encoders")
+    assert stages(4, 4, *options, "--set", "visual_encoder=none").refused("keeps its encoders")
     result = stages(4, 4, *options, "--set", "training.freeze=[shared, projections.text]")
     assert "the encoders, projections, shared, matchers, heads" in result.err
     assert "starting fresh: fusion\n" in result.err

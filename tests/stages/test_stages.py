@@ -7,9 +7,9 @@ from filelock import FileLock
 from helpers import dumps, kinds, results, write
 
 from givekws.data.datadir import DataDir
-from givekws.data.media import write_audio
+from givekws.encoders import shards
 from givekws.jobs import run as jobs
-from givekws.stages import extraction
+from givekws.media.writing import write_audio
 
 
 def test_the_work_directory_holds_the_documented_files(trained):
@@ -102,7 +102,7 @@ def test_decoding_uses_the_models_encoders_whatever_the_configuration(stages, fi
 
 def test_a_killed_dump_goes_on_from_its_finished_shards(stages, finished, monkeypatch):
     (dump,) = finished.glob("dump/train-audio-copy1-*")
-    expected, written, write_shard = dict(kaldiio.load_ark(str(dump / "feats.1.ark"))), [], extraction.Shard.write
+    expected, written, write_shard = dict(kaldiio.load_ark(str(dump / "feats.1.ark"))), [], shards.Shard.write
     shutil.rmtree(dump)
 
     def failing(shard):
@@ -112,7 +112,7 @@ def test_a_killed_dump_goes_on_from_its_finished_shards(stages, finished, monkey
         return write_shard(shard)
 
     monkeypatch.setattr(jobs, "SHARD", 5)
-    monkeypatch.setattr(extraction.Shard, "write", failing)
+    monkeypatch.setattr(shards.Shard, "write", failing)
     assert (stages(3, 3).status, dump.exists()) == (130, False)
     assert stages(3, 3).status == 0
     assert written == [f"feats.{number}.ark" for number in (1, 2, 3, 3, 4)]

@@ -3,10 +3,10 @@ import pytest
 import torch
 from helpers import Letters, small_config
 
-from givekws.data.changes import Change
+from givekws.augment.augmentation import Augmentation
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
-from givekws.data.features import FeatureTable
+from givekws.kaldi.feature_tables import FeatureTable
 from givekws.training.batches import Batches, Variant
 from givekws.training.units import UnitTable
 
@@ -26,7 +26,7 @@ def batches(request):
     config = small_config(training={"pairs_per_epoch": 2000, "batch_size": 2000, "drop_video": 0.3})
     units = UnitTable({name: clip.text for name, clip in data.clips.items()}, Letters(), ())
     tables = {"text": table(0), "audio": table(0), "video": table(0)}
-    noisy = [(Change("copy1", [-5.0]), table(100)), (Change("copy2", [3.0]), table(200))]
+    noisy = [(Augmentation("copy1", [-5.0]), table(100)), (Augmentation("copy2", [3.0]), table(200))]
     return Batches(
         config, data, units, tables, noisy, {"units", "snr", "clean_audio"}, getattr(request, "param", list)()
     )

@@ -4,7 +4,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from givekws.training import loop
 from givekws.training.step import Step
-from givekws.weights import load_weights
+from givekws.utils.weights import load_weights
 
 pytestmark = pytest.mark.usefixtures("finished")
 

@@ -8,11 +8,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from givekws import Frames
+from givekws.model.kws_model import KwsModel
 from givekws.model.network import Network
-from givekws.runtime import Runtime
 from givekws.training.loss import Loss
 from givekws.training.nested import tensors
 from givekws.training.step import Step
+from givekws.utils.runtime import Runtime
 
 META = torch.device("meta")
 ALL = {"detection": 1, "alignment": 0.5, "contrastive": 0.1, "enhancement": 0.01}
@@ -32,7 +33,9 @@ def train(pair_batches, device, **settings):
     config = small_config(objectives=ALL, **settings)
     network = Network(config, DIMS, RATES)
     loss = Loss(config, network.sizes)
-    return Step(config.training, network, loss, Runtime(device)), list(pair_batches(config, loss.needs, device))
+    return Step(config.training, KwsModel(network), loss, Runtime(device)), list(
+        pair_batches(config, loss.needs, device)
+    )
 
 
 @pytest.mark.parametrize(
@@ -48,7 +51,7 @@ def test_a_step_stays_on_its_device_and_never_waits(pair_batches, settings):
     step, batches = train(pair_batches, META, **settings)
     with OneDevice():
         assert step(batches[0]).shape == (5,)
-    assert step.learner.network.heads.weight.grad.is_meta
+    assert step.learner.model.network.heads.weight.grad.is_meta
 
 
 @pytest.mark.parametrize(
@@ -56,7 +59,7 @@ def test_a_step_stays_on_its_device_and_never_waits(pair_batches, settings):
 )
 def test_the_check_catches_a_wait_and_a_stray_tensor(pair_batches, mistake):
     step, batches = train(pair_batches, META)
-    step.learner.network.fusion.forward = lambda audio, video: Frames(mistake(audio), audio.mask)
+    step.learner.model.network.fusion.forward = lambda audio, video: Frames(mistake(audio), audio.mask)
     with pytest.raises((RuntimeError, AssertionError), match=r"meta tensors|has a CPU tensor"), OneDevice():
         step(batches[0])
 
@@ -71,7 +74,7 @@ def test_under_the_papers_loss_further_heads_change_no_other_weight(pair_batches
         for number, batch in enumerate(batches):
             torch.manual_seed(number)
             step(batch)
-        state = step.learner.network.state_dict()
+        state = step.learner.model.network.state_dict()
         found.append({name: value[-1] if name.startswith("heads") else value for name, value in state.items()})
     torch.testing.assert_close(*found, atol=1e-5, rtol=0)
 

@@ -9,10 +9,10 @@ import torch
 
 from benchmarks.material import media, media_files
 from benchmarks.timing import GIVEKWS, against, timed
-from givekws.data.audio import SAMPLE_RATE
 from givekws.encoders import visual_encoders
 from givekws.frames import Frames
 from givekws.jobs.launch import cores
+from givekws.media.audio import SAMPLE_RATE
 from givekws.registry import Choice
 
 ENCODERS = [("audio", "whisper", 6000), ("video", "avhubert", 1500), ("video", "cnn_resnet", 2000)]

@@ -10,16 +10,17 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.material import AV_HUBERT, RATES, Material, media
+from benchmarks.material import AV_HUBERT, RATES, Material, media, trial_sources
 from benchmarks.train import training_rate
 from givekws.config import Config
-from givekws.decoding.trials import score_trials
 from givekws.encoders import Encoder, visual_encoders
 from givekws.encoders.extract import encode
 from givekws.encoders.whisper import POSITIONS, Layer, Whisper
+from givekws.inference.trial_scoring import score_trials
+from givekws.model.kws_model import KwsModel
 from givekws.model.network import Network
 from givekws.registry import Choice
-from givekws.runtime import Runtime
+from givekws.utils.runtime import Runtime
 
 SOUNDS, VIDEOS = 1_220_000 + 3 * 500_000 + 4 * 110_000, 1_220_000  # with the noisy copies, if no clip repeats
 TRAINED, SCORED = 3 * 500_000, 5 * (110_000 + 3 * 10_000)  # with dev after each epoch
@@ -35,10 +36,10 @@ def measure(folder: Path, args: Namespace) -> Iterator[str]:
         training.append(training_rate(material, tables, {"training": {"cuda_graphs": graphs}}, runtime, warm_up=100))
         yield f"GIVE-KWS training, from arks, cuda_graphs {graphs}: {training[-1]:,.0f} pairs/s"
 
-    network, trials = Network(Config(), AV_HUBERT, RATES), material.data.trials
+    model, trials = KwsModel(Network(Config(), AV_HUBERT, RATES)), material.data.trials
     assert trials is not None
-    query = {stream: tables[stream] for stream in ("audio", "video")}
-    scoring = len(trials) / _seconds(lambda: score_trials(network, trials, tables, query, runtime))
+    sources = trial_sources(tables)
+    scoring = len(trials) / _seconds(lambda: score_trials(model, trials, sources, runtime))
     yield f"scoring, no clip repeated: {scoring:,.0f} pairs/s"
 
     rates = {}

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from givekws.data.arks import write_ark
-from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
-from givekws.data.features import FeatureTable, write_dump
-from givekws.data.media import write_audio, write_video
 from givekws.data.trials import Trials
-from givekws.data.video import FRAME_RATE, FRAME_SIZE
+from givekws.kaldi.arks import write_ark
+from givekws.kaldi.feature_tables import FeatureTable, write_dump
+from givekws.media.audio import SAMPLE_RATE
+from givekws.media.video import FRAME_RATE, FRAME_SIZE
+from givekws.media.writing import write_audio, write_video
+from givekws.model.feature_source import FeatureSource, TrialSources
 
 FRAMES, PHONES = (8, 21), (5, 11)  # half-open ranges of video frames and of phones in a clip
 RATES = {"text": 0.0, "audio": 50.0, "video": 25.0}
@@ -57,6 +58,10 @@ class Material:
                 index = write_ark(file, self.matrices(stream, width), compress=True)
             write_dump(folder / stream, folder / stream, {ark: index})
         return {stream: FeatureTable.from_dump(folder / stream) for stream in widths}
+
+
+def trial_sources(tables: Mapping[str, FeatureTable]) -> TrialSources:
+    return TrialSources(FeatureSource(tables), FeatureSource({stream: tables[stream] for stream in ("audio", "video")}))
 
 
 def media(stream: str, count: int) -> Iterator[np.ndarray]:

@@ -16,8 +16,8 @@ import numpy as np
 from benchmarks.material import PHONES, media_files
 from benchmarks.timing import timed
 from givekws.data.alignments import Interval, write_textgrid
-from givekws.data.media import write_audio
 from givekws.files import write_lines
+from givekws.media.writing import write_audio
 from givekws.training.pairs import PairDrawer
 
 PAIRS = {"train": 500_000, "dev_seen": 10_000, "eval_seen": 50_000, "eval_unseen": 50_000}

@@ -6,17 +6,17 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.material import CNN_RESNET, RATES, Material
+from benchmarks.material import CNN_RESNET, RATES, Material, trial_sources
 from benchmarks.timing import GIVEKWS, against, timed
 from givekws.config import Config
-from givekws.data.arks import write_matrices
-from givekws.data.features import FeatureTable
-from givekws.decoding.trials import score_trials
 from givekws.encoders.folder import SETTINGS
 from givekws.files import write_lines, write_yaml
+from givekws.inference.trial_scoring import score_trials
+from givekws.kaldi.arks import write_matrices
+from givekws.kaldi.feature_tables import FeatureTable
 from givekws.model.folder import ModelFolder, build_network, save_model
 from givekws.model.official import INTEGER_SCALE, official_config
-from givekws.runtime import Runtime
+from givekws.utils.runtime import Runtime
 
 
 def measure(folder: Path, args: Namespace) -> Iterator[str]:
@@ -43,8 +43,8 @@ def measure(folder: Path, args: Namespace) -> Iterator[str]:
             ratio = against(rate, args.official.get("score_pairs_per_s"))
             yield f"{work}, {name}: {cost.seconds:.1f} s, {cost.gigabytes:.1f} GB, {rate:,.0f} pairs/s{ratio}"
 
-        network = ModelFolder.open(folder / "give").load_network()
+        model = ModelFolder.open(folder / "give").load()
         opened = {stream: FeatureTable.read(table, material.frames) for stream, table in tables.items()}
         started = time.perf_counter()
-        score_trials(network, material.data.trials, opened, {s: opened[s] for s in ("audio", "video")}, Runtime())
+        score_trials(model, material.data.trials, trial_sources(opened), Runtime())
         yield f"{work}, give, score_trials() on open tables: {time.perf_counter() - started:.2f} s"

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from givekws.data.arks import Index, write_ark
 from givekws.encoders import Encoder, audio_encoders, visual_encoders
-from givekws.stages.extraction import Shard
+from givekws.encoders.shards import Shard
+from givekws.kaldi.arks import Index, write_ark
 
 WIDTHS = {"text": 256, "audio": 384, "video": 768}
 

@@ -13,18 +13,19 @@ import torch
 
 from benchmarks.material import AV_HUBERT, CNN_RESNET, LETTERS, RATES, Material
 from benchmarks.timing import against
+from givekws.augment.augmentation import Augmentation
 from givekws.config import parse_config
 from givekws.data.alignments import Interval
-from givekws.data.changes import Change
-from givekws.data.features import FeatureTable
 from givekws.encoders import TextEncoder
 from givekws.jobs.launch import cores
+from givekws.kaldi.feature_tables import FeatureTable
+from givekws.model.kws_model import KwsModel
 from givekws.model.network import Network
-from givekws.runtime import Runtime
 from givekws.training.batches import Batches
 from givekws.training.loss import Loss
 from givekws.training.step import Step
 from givekws.training.units import UnitTable
+from givekws.utils.runtime import Runtime
 
 ALL_LOSSES = {"detection": 1.0, "alignment": 0.5, "contrastive": 0.1, "enhancement": 0.01}
 
@@ -65,9 +66,9 @@ def training_rate(
     for name, text in texts.items():
         each = material.frames[name] / RATES["video"] / len(text)
         phones.append((name, [Interval(n * each, (n + 1) * each, letter) for n, letter in enumerate(text)]))
-    noisy = [(Change("copy1", [0.0]), tables["audio"])]
+    noisy = [(Augmentation("copy1", [0.0]), tables["audio"])]
     batches = Batches(config, material.data, UnitTable(texts, Letters(), phones), tables, noisy, loss.needs)
-    step = Step(config.training, network, loss, runtime)
+    step = Step(config.training, KwsModel(network), loss, runtime)
     for epoch, skip in enumerate((max(0, len(batches) - warm_up), 0)):
         started = time.perf_counter()
         losses = [step(batch) for batch in batches.epoch(epoch, skip, runtime.device)]

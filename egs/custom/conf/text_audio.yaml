@@ -1,4 +1,4 @@
-# Text and sound alone. It learns more slowly than the systems with video, so it trains until dev stops improving.
+# Text and audio alone. It learns more slowly than the systems with video, so it trains until dev stops improving.
 base: give.yaml
 visual_encoder: none
 fusion: none

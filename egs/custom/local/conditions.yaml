@@ -1,4 +1,4 @@
-# Further conditions, for --conditions and local/study.sh. Each is scored at every SNR, unless `snrs` says otherwise.
+# Test conditions, for --conditions and local/study.sh. Each is scored at every SNR, unless `snrs` says otherwise.
 no_video: {video: removed}
 zeroed_video: {video: zeroed}
 other_video: {video: other}

@@ -1,4 +1,4 @@
-# Text and sound alone.
+# Text and audio alone.
 base: give_avhubert.yaml
 visual_encoder: none
 fusion: none

@@ -12,7 +12,7 @@ from givekws.data.media import SAMPLE_RATE, read_media
 
 @aligners.register("example")
 class Example(Aligner):
-    """Shares out evenly the time in which the sound passes `level` of its peak, an option under `aligner_conf`."""
+    """Shares out evenly the time in which the audio passes `level` of its peak, an option under `aligner_conf`."""
 
     def __init__(self, level: float = 0.05) -> None:
         self.level = level

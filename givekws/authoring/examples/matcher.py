@@ -15,14 +15,14 @@ class Example(Matcher):
     def __init__(self, hidden: int = 16) -> None:
         super().__init__()
         self.output_dim = hidden
-        self.judge = nn.Sequential(nn.Linear(1, hidden), nn.GELU())
+        self.scorer = nn.Sequential(nn.Linear(1, hidden), nn.GELU())
         self.out = nn.Linear(2 * hidden, hidden)
 
     def forward(self, enroll: Frames, query: Frames) -> Tensor:
         cosines = F.normalize(enroll.values, dim=2) @ F.normalize(query.values, dim=2).mT
         cosines = cosines.masked_fill(~(enroll.mask[:, :, None] & query.mask[:, None]), -1)
         means = [
-            (self.judge(4 * best[..., None]) * side.mask[..., None]).sum(1) / side.lengths[:, None]
+            (self.scorer(4 * best[..., None]) * side.mask[..., None]).sum(1) / side.lengths[:, None]
             for best, side in ((cosines.amax(2), enroll), (cosines.amax(1), query))
         ]
         return self.out(torch.cat(means, 1))

@@ -1,4 +1,4 @@
-"""A visual encoder: from 96x96 RGB mouth pictures at 25 fps to frames."""
+"""A visual encoder: from 96x96 RGB mouth frames at 25 fps to frames."""
 
 import torch.nn.functional as F
 
@@ -8,7 +8,7 @@ from givekws.encoders import Encoder, visual_encoders
 
 @visual_encoders.register("example")
 class Example(Encoder):
-    """Each frame as a small grey picture. `side` is an option, under `visual_encoder_conf`.
+    """Each frame as a small grey image. `side` is an option, under `visual_encoder_conf`.
 
     Fetch outside weights in `load_pretrained`, and learn from the training set in `fit`.
     """

@@ -8,14 +8,14 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 from tqdm import tqdm
 
+from givekws.augment.noise import write_babble
 from givekws.corpora.miniature.mouths import draw_mouth
 from givekws.corpora.miniature.speech import speak
 from givekws.data.alignments import write_textgrid
-from givekws.data.audio import SAMPLE_RATE
 from givekws.data.clip import Clip
-from givekws.data.media import write_audio, write_video
-from givekws.data.noise import write_babble
 from givekws.files import link_or_copy, write_lines
+from givekws.media.audio import SAMPLE_RATE
+from givekws.media.writing import write_audio, write_video
 
 MARKER = "SYNTHETIC"
 WORDS = """
@@ -91,13 +91,13 @@ def _write_noise(folder: Path, takes: list[Take], rng: np.random.Generator) -> N
     time = np.arange(seconds * SAMPLE_RATE) / SAMPLE_RATE
     hiss = np.fft.rfft(rng.normal(size=len(time)))
     notes = 220 * 2 ** (rng.integers(0, 24, (3, 4 * seconds)) / 12)  # three voices, four notes a second
-    sounds = {
+    noises = {
         "WindFan": np.fft.irfft(hiss / np.sqrt(np.arange(len(hiss)) + 1000)) * (1.5 + np.sin(2 * np.pi * 9 * time)),
         "GenMusic": np.sin(2 * np.pi * notes[:, (4 * time).astype(int)] * time).sum(0) * np.exp(-2 * (4 * time % 1)),
     }
-    for kind in [*sounds, "babble_noise"]:
+    for kind in [*noises, "babble_noise"]:
         (folder / kind).mkdir(parents=True)
-    for kind, sound in sounds.items():
-        write_audio(folder / kind / "001.wav", 0.5 * sound / np.abs(sound).max())
+    for kind, noise in noises.items():
+        write_audio(folder / kind / "001.wav", 0.5 * noise / np.abs(noise).max())
     clips = [Clip(take.stem.name, take.stem.name, "", audio=f"{take.stem}.wav") for take in takes]
     write_babble(folder / "babble_noise/001.wav", clips, seed=0)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from givekws.data.alignments import Interval
-from givekws.data.video import FRAME_RATE, FRAME_SIZE
+from givekws.media.video import FRAME_RATE, FRAME_SIZE
 
-TREMOR = 0.15  # blurs the shapes, so that the sound is still worth hearing
+TREMOR = 0.15  # blurs the shapes, so that the audio is still worth hearing
 REST = (0.1, 0.5, 0.0, 0.0)
 SHAPES = {  # opening, width, upper teeth, tongue: each from 0 to 1
     "P B M": (0.0, 0.4, 0.0, 0.0),
@@ -51,7 +51,7 @@ def draw_mouth(phones: list[Interval], seconds: float, face: int, rng: np.random
         (inside * ellipse(0.1 + half_height * tongue, 0.6 * half_width, 0.7 * half_height), (205, 95, 105)),
         (inside * (half_height * (1.6 * teeth - 1) - y).clip(0, 1), (240, 238, 228)),
     ]
-    picture = np.broadcast_to(skin.astype(np.float32), (frames, FRAME_SIZE, FRAME_SIZE, 3))
+    image = np.broadcast_to(skin.astype(np.float32), (frames, FRAME_SIZE, FRAME_SIZE, 3))
     for cover, colour in layers:
-        picture = picture + cover[..., None].astype(np.float32) * (np.array(colour, np.float32) - picture)
-    return picture.round().astype(np.uint8)
+        image = image + cover[..., None].astype(np.float32) * (np.array(colour, np.float32) - image)
+    return image.round().astype(np.uint8)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from givekws.data.alignments import Interval
-from givekws.data.audio import SAMPLE_RATE, resample
 from givekws.errors import UserError
+from givekws.media.audio import SAMPLE_RATE, resample
 
 SYNCHRONOUS, PHONEME_EVENTS, DONT_EXIT, PHONEME, UTF8, CHARACTER, RATE, PITCH = 2, 0x1, 0x8000, 7, 1, 1, 1, 3
 # espeak-ng's names for the sounds of the miniature vocabulary, and their ARPAbet.

@@ -8,13 +8,13 @@ from statistics import fmean
 import numpy as np
 
 from givekws.config import MiningConfig
-from givekws.corpora.mining.keywords import Cutter, Run
-from givekws.corpora.mining.trials import CLOSE, RANDOM, draw_trials
+from givekws.corpora.mining.cutting import Cutter, Run
+from givekws.corpora.mining.pairing import CLOSE, RANDOM, draw_trials
 from givekws.data.alignments import Alignment, by_utterance
 from givekws.data.datadir import DataDir
 from givekws.data.trials import Trials
-from givekws.data.words import Phrase
 from givekws.errors import UserError
+from givekws.text.words import Phrase
 
 log = logging.getLogger(__name__)
 EVAL_SHARE, DEV_SHARE, BLIND_SHARE = 0.2, 0.1, 1 / 3
@@ -80,7 +80,8 @@ def _split(data: DataDir, share: float, rng: np.random.Generator) -> tuple[DataD
             continue
         order, wanted, held = [names for _, names in sorted(groups.items())], share * len(data.clips), list[str]()
         for names in (order[i] for i in rng.permutation(len(order))):
-            held += names * (len(held) + len(names) / 2 < wanted)
+            if len(held) + len(names) / 2 < wanted:
+                held += names
         if wanted / 2 <= len(held) < len(data.clips):
             break
     return data.subset(data.clips.keys() - set(held)), data.subset(held)
@@ -134,6 +135,8 @@ def _statistics(data: DataDir, keywords: Keywords, train: DataDir) -> str:
         f"{units:.1f} units and {seconds:.2f} s on average",
     ]
     if any(run.sentence.speaker != run.sentence.id for run in runs):
-        known = f" ({len(_speakers(data) & _speakers(train)):,} in train)" * (data is not train)
+        known = "" if data is train else f" ({len(_speakers(data) & _speakers(train)):,} in train)"
         facts.append(f"speakers: {len(_speakers(data)):,}{known}")
-    return ", ".join(facts + [f"{len(data.trials or ()):,} trials"] * bool(data.trials))
+    if data.trials:
+        facts.append(f"{len(data.trials):,} trials")
+    return ", ".join(facts)

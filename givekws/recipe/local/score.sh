@@ -2,10 +2,9 @@
 # Usage: local/score.sh [options] <data-dir> <decode-dir>
 #  e.g.: local/score.sh data/test exp/give/decode_test
 # Prints AUC and EER, and keeps them in <decode-dir>/results. For a search's folder it gives ATWV instead, against
-# <data-dir>/words.ctm. Options go to 'givekws score' or 'givekws score-search'. With run.sh's options, it is stage 6.
+# <data-dir>/words.ctm. Options go to 'givekws score' or 'givekws score-search'.
 # shellcheck source=givekws/recipe/utils/enter.sh
 . "$(dirname "$(readlink -f "$0")")/../utils/enter.sh"
-[ "$1" != --recipe ] || exec givekws stage score "$@"
 [ "$1" != --cmd ] || shift 2  # as in Kaldi; scoring needs no jobs
 [ $# -ge 2 ] || exec "$0"
 data=${*: -2:1}

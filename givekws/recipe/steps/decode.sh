@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: steps/decode.sh [options] <model> <data-dir> <decode-dir>
 #  e.g.: steps/decode.sh --nj 4 exp/give/model data/test exp/give/decode_test
-# Scores the data's trials, into <decode-dir>/scores. With run.sh's options, it is stage 5.
+# Scores the data's trials, into <decode-dir>/scores.
 # Options, and more under 'givekws decode --help':
 #   --nj <nj>            # parallel jobs (default: 1)
 #   --cmd <cmd>          # how to run them, such as run.pl or "queue.pl --mem 8G" (default: from cmd.sh)
@@ -10,5 +10,4 @@
 #   --snr <dB> --noise <dir>  # add noise to the queries
 # shellcheck source=givekws/recipe/utils/enter.sh
 . "$(dirname "$(readlink -f "$0")")/../utils/enter.sh"
-[ "$1" != --recipe ] || exec givekws stage decode "$@"
 exec givekws decode "$@"

@@ -1,0 +1,1 @@
+"""Noise, rooms and faulty video, for training and for test conditions alike."""

@@ -1,1 +1,0 @@
-"""Scores for trials, search in long recordings, calibration, and the `Spotter`."""

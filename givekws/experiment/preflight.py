@@ -1,0 +1,153 @@
+"""What the stages asked for will need, checked at the start so that a run cannot fail hours later for want of it."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from givekws.aligners import aligners
+from givekws.config import ENCODER_KEYS, Config
+from givekws.data.clip import Clip
+from givekws.data.datadir import DataDir
+from givekws.data.media import read_media
+from givekws.encoders import ENCODERS
+from givekws.encoders.folder import describe_encoder, require_weights
+from givekws.errors import UserError, unknown
+from givekws.experiment import upgrade
+from givekws.experiment.dump_plan import ENCODER_MARK, DumpPlan
+from givekws.experiment.encoder_fitting import make_encoder
+from givekws.experiment.experiment import Experiment
+from givekws.files import read_text
+from givekws.media.audio import SAMPLE_RATE
+from givekws.media.sources import is_command, source_file
+from givekws.model.kws_model import ClipStatistics
+from givekws.model.network import Network
+from givekws.training.warm_start import freeze
+
+SAMPLED_CLIPS = 20
+
+
+class _Ready(NamedTuple):
+    dim: int  # 0 if only fitting will tell
+    rate: float
+    written: int  # bytes of its features in the dump
+
+
+def check_start(experiment: Experiment) -> None:
+    """Before a run's first stage: the device, and what an earlier version has left."""
+    experiment.hardware.check()
+    upgrade.announce(experiment.work)
+    if experiment.trains and {2, 3, 4} & set(experiment.stages):
+        upgrade.refuse_old_training(experiment.work, experiment.path, experiment.stages, experiment.options.overwrite)
+
+
+def check(experiment: Experiment, sets: Mapping[str, DataDir], sentences: bool = False) -> None:
+    """Of `sentences`, neither the features' size nor what must be aligned is known yet."""
+    stages, config, plan = experiment.stages, experiment.config, DumpPlan(experiment)
+    if 2 not in stages and 3 not in stages:
+        return
+    for name in set() if sentences else set(config.noise.as_is) - {*sets, "dev"}:
+        raise UserError(f"noise.as_is: {unknown('set', name, sets)}")
+    sets = experiment.sets_used(sets)
+    if 3 in stages:
+        if "train" in sets:
+            require_streams(sets["train"], config.streams)
+        used = [stream for stream in config.streams if any(data.having(stream) for data in sets.values())]
+        encoders = {stream: _ready(plan, stream) for stream in used}
+        if not sentences:
+            _check_disk(plan, sets, encoders)
+        dims, rates = {s: e.dim for s, e in encoders.items()}, {s: e.rate for s, e in encoders.items()}
+        if 4 in stages and experiment.trains and all(dims.values()):
+            freeze(Network(config, dims, rates), config.training.freeze)  # refuses options that do not fit together
+    if 2 in stages and not sentences and (train := sets.get("train")):
+        timed = train.phones.keys() | train.textgrids.keys()
+        if any(clip.id not in timed and clip.recording not in timed for clip in train.having("audio")):
+            aligners.build(config.choice("aligner")).check()
+
+
+def require_streams(train: DataDir, streams: Iterable[str]) -> None:
+    for stream in streams:
+        if not train.having(stream):
+            advice = " Give --train-config text_audio.yaml." if stream == "video" else ""
+            raise UserError(f"no training clip has {stream}.{advice}")
+
+
+def _ready(plan: DumpPlan, stream: str) -> _Ready:
+    """Fetch an encoder's weights."""
+    if not plan.experiment.source:
+        choice = plan.config.choice(ENCODER_KEYS[stream])
+        encoder = ENCODERS[stream].build(choice)
+        if encoder.needs_fit:  # it may not exist yet, so any dump by its name is taken to be its own
+            encoder.load_pretrained()
+            return _Ready(getattr(encoder, "output_dim", 0), encoder.rate, _written(plan, f"{choice.name} "))
+    require_weights(folder := make_encoder(plan, stream))
+    facts = describe_encoder(folder)
+    return _Ready(facts["output_dim"], facts["rate"], _written(plan, f"{facts['name']} {facts['fingerprint']}"))
+
+
+def _written(plan: DumpPlan, encoder: str) -> int:
+    marks = [mark for mark in plan.work.dump.glob(f"*/{ENCODER_MARK}") if read_text(mark).startswith(encoder)]
+    return sum(ark.stat().st_size for mark in marks for ark in mark.parent.glob("*.ark"))
+
+
+def _check_disk(plan: DumpPlan, sets: Mapping[str, DataDir], encoders: Mapping[str, _Ready]) -> None:
+    seconds = dict.fromkeys(plan.config.streams, 0.0)
+    for name, data in sets.items():
+        clips = data.having("audio")
+        sample = clips[:: len(clips) // SAMPLED_CLIPS + 1]
+        mean = float(np.mean([seconds for clip in sample for seconds in _duration(clip)] or [0]))
+        copies = _query_copies(plan.config, data, training=name == "train")
+        kinds = _kinds(data)
+        queries = len({kinds[name] for name in (data.trials.query if data.trials else data.clips)})
+        for stream in seconds:
+            if having := len({kinds[clip.id] for clip in data.clips.values() if clip.has(stream)}):
+                seconds[stream] += mean * (having + copies[stream] * queries)
+    missing = [
+        max(0, 2 * e.dim * (e.rate or ClipStatistics().units_a_second) * seconds[s] - e.written)
+        for s, e in encoders.items()
+    ]
+    needed = 1.1 * sum(missing)
+    dump = plan.work.dump
+    free = shutil.disk_usage(next(folder for folder in (dump, *dump.parents) if folder.exists())).free
+    if needed > free:
+        raise UserError(
+            f"the features need about {needed / 1e9:.3g} GB in {dump}, and {free / 1e9:.3g} GB are free. "
+            "Make room, choose another --work-dir, or lower noise.copies."
+        )
+
+
+def _query_copies(config: Config, data: DataDir, training: bool) -> Counter[str]:
+    """Count the augmented copies that are dumped of each stream. An enrolment's count as the queries'."""
+    noise, copies = config.noise, Counter[str]()
+    if not data.as_is and (noise.share or not training):
+        copies["audio"] = noise.copies if training else len(noise.eval_snrs)
+    for condition in (c for c in config.conditions.values() if (c.train_share if training else c.scored)):
+        snrs = noise.eval_snrs if condition.snrs is None else condition.snrs
+        if condition.enroll_snr is not None:
+            copies["audio"] += 1
+        if condition.augments_query_audio:
+            copies["audio"] += 1 if training or data.as_is else 1 + len(snrs)
+        if condition.augments_video:
+            copies["video"] += 1
+    return copies
+
+
+def _kinds(data: DataDir) -> dict[str, int]:
+    """Give about the same number to the clips that will be merged, without reading them."""
+
+    def size(source: str | None) -> object:
+        if source is None or is_command(source) or source != source_file(source):
+            return source
+        return os.path.getsize(source)  # noqa: PTH202
+
+    return {c.id: hash((c.text, c.start, c.end, size(c.audio), size(c.video))) for c in data.clips.values()}
+
+
+def _duration(clip: Clip) -> list[float]:
+    try:
+        return [len(samples) / SAMPLE_RATE for samples in read_media("audio", [clip])]
+    except UserError:  # stage 1 will list it
+        return []

@@ -1,0 +1,1 @@
+"""Kaldi's arks, specifiers and text tables."""

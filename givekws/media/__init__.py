@@ -1,0 +1,1 @@
+"""Audio and video on one timeline, faces, and mouth crops."""

@@ -1,0 +1,1 @@
+"""Plumbing: devices, weights, progress bars, and hashes of code."""
