@@ -42,24 +42,34 @@ class Attention(nn.Module):
         self.out = nn.Linear(inner_dim, dim)
 
     def forward(self, x: Tensor, source: Tensor, mask: Tensor) -> Tensor:
-        """`mask` may also count how many equal frames each one stands for."""
-        if self.heads > 1 or self.query.out_features < source.shape[2]:
-            return self.out(self.attend(x, source, mask))
-        # With one head, four projections multiply out to two. The keys' bias moves all logits alike.
-        (key, value), (_, value_bias) = self.key_value.weight.chunk(2), self.key_value.bias.chunk(2)
-        query = F.linear(x, key.T @ self.query.weight, self.query.bias @ key)
-        return F.linear(self._weights(query, source, mask) @ source, self.out.weight @ value, self.out(value_bias))
+        """`mask` is (batch, source time). It may also count how many equal frames each one stands for."""
+        return self.out(self.attend(x, source, mask))
 
     def attend(self, x: Tensor, source: Tensor, mask: Tensor) -> Tensor:
-        """All but the last projection."""
+        """Give (batch, time, inner_dim): all but the last projection."""
         query = self.query(x).unflatten(2, (self.heads, -1)).transpose(1, 2)
         key, value = self.key_value(source).unflatten(2, (2 * self.heads, -1)).transpose(1, 2).chunk(2, dim=1)
-        return (self._weights(query, key, mask[:, None]) @ value).transpose(1, 2).flatten(2)
+        return (attention_weights(query, key, mask[:, None]) @ value).transpose(1, 2).flatten(2)
 
-    def _weights(self, query: Tensor, key: Tensor, mask: Tensor) -> Tensor:
-        # For sequences as short as keywords, this trains four times as fast on a CPU as torch's fused attention.
-        logits, scale = query @ key.mT, (self.query.out_features // self.heads) ** -0.5
-        return torch.add(mask.log().to(logits)[..., None, :], logits, alpha=scale).softmax(-1)
+
+def one_head_self_attention(attention: Attention, x: Tensor, mask: Tensor) -> Tensor:
+    """Give `attention(x, x, mask)` for one head as wide as `x`, with two projections of each frame in place of four.
+
+    The keys' bias moves all of a frame's logits alike, and its weights a sum to 1. So
+
+        (Wq x + bq)' (Wk y + bk) = (Wk' Wq x + Wk' bq)' y + constant
+        Wo sum(a (Wv y + bv)) + bo = Wo Wv sum(a y) + Wo bv + bo
+    """
+    (key, value), (_, value_bias) = attention.key_value.weight.chunk(2), attention.key_value.bias.chunk(2)
+    query = F.linear(x, key.T @ attention.query.weight, attention.query.bias @ key)
+    return F.linear(attention_weights(query, x, mask) @ x, attention.out.weight @ value, attention.out(value_bias))
+
+
+def attention_weights(query: Tensor, key: Tensor, mask: Tensor) -> Tensor:
+    """Give softmax(query key' / sqrt(width)), as (..., query time, key time)."""
+    # For sequences as short as keywords, this trains four times as fast on a CPU as torch's fused attention.
+    logits = query @ key.mT
+    return torch.add(mask.log().to(logits)[..., None, :], logits, alpha=query.shape[-1] ** -0.5).softmax(-1)
 
 
 class TimeConv(nn.Conv1d):
@@ -68,12 +78,22 @@ class TimeConv(nn.Conv1d):
     def __init__(self, dim: int, kernel: int, output_dim: int | None = None) -> None:
         super().__init__(dim, output_dim or dim, kernel, padding=kernel // 2)
 
-    def forward(self, x: Tensor, mask: Tensor, after: nn.Linear | None = None) -> Tensor:  # type: ignore[override]
-        """With `after`, the convolution of `after(x)`, which costs less this way if `x` is narrower."""
-        taps, time = self.weight.mT.contiguous(), x.shape[1]
-        if after is not None:
-            x, taps = F.pad(x, (0, 1), value=1.0), taps @ torch.cat([after.weight, after.bias[:, None]], 1)
-        # One matrix product over each frame's neighbours, which a CPU does faster than a convolution.
-        padded = F.pad(x * mask[..., None], (0, 0, *[taps.shape[1] // 2] * 2))
-        neighbours = torch.cat([padded[:, tap : tap + time] for tap in range(taps.shape[1])], 2)
-        return F.linear(neighbours, taps.flatten(1), self.bias)
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:  # type: ignore[override]
+        return _convolve(x, mask, self.weight.mT, self.bias)
+
+
+def convolve_projection(convolution: TimeConv, linear: nn.Linear, x: Tensor, mask: Tensor) -> Tensor:
+    """Give `convolution(linear(x), mask)` at the cost of the narrower `x`.
+
+    For each tap T of the convolution, T (W x + b) = (T [W b]) [x 1].
+    """
+    taps = convolution.weight.mT.contiguous() @ torch.cat([linear.weight, linear.bias[:, None]], 1)
+    return _convolve(F.pad(x, (0, 1), value=1.0), mask, taps, convolution.bias)
+
+
+def _convolve(x: Tensor, mask: Tensor, taps: Tensor, bias: Tensor | None) -> Tensor:
+    """`taps` is (output width, kernel, width). On a CPU, one product over each frame's neighbours beats conv1d."""
+    time, kernel = x.shape[1], taps.shape[1]
+    padded = F.pad(x * mask[..., None], (0, 0, kernel // 2, kernel // 2))
+    neighbours = torch.cat([padded[:, tap : tap + time] for tap in range(kernel)], 2)
+    return F.linear(neighbours, taps.flatten(1), bias)

@@ -4,7 +4,7 @@ from pydantic import PositiveInt
 
 from givekws.frames import Frames
 from givekws.fusion.base import Fusion, fusions
-from givekws.layers import Attention, TimeConv
+from givekws.layers import Attention, TimeConv, convolve_projection
 
 
 @fusions.register("mask")
@@ -22,6 +22,6 @@ class Mask(Fusion):
 
     def forward(self, audio: Frames, video: Frames) -> Frames:
         context = self.attention.attend(audio.values, video.values, video.mask)
-        hidden = self.first(context, audio.mask, after=self.attention.out).relu()
+        hidden = convolve_projection(self.first, self.attention.out, context, audio.mask).relu()
         mask = self.second(hidden, audio.mask).sigmoid()
         return Frames(audio.values * (mask + 1), audio.mask, {"mask": mask})

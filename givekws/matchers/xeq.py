@@ -1,26 +1,24 @@
 """The matcher of XEQ-Matcher, which GIVE-KWS keeps: section 2.1 of the paper."""
 
-import functools
 from typing import Annotated, Literal
 
-import torch
-import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from givekws.frames import Frames
 from givekws.layers import Dropout
 from givekws.matchers.base import Matcher, matchers
-from givekws.utils.runtime import full_precision
+from givekws.matchers.similarity import SimilarityMatrix
 
 Size = Annotated[int, Field(ge=2)]
-TABULATED = 100  # the longest sequence whose resizing matrix is looked up, not computed
 
 
 @matchers.register("xeq")
 class Xeq(Matcher):
-    """The cosine matrix is resized to a fixed shape and smoothed. Its maxima along the `pool` axis form a vector, which
-    attends over the matrix; a GRU step sums up. The paper pools along the query, and the official code the enrolment.
+    """One enrolment-query comparison: from (batch, time, dim) frames on each side to a (batch, hidden) embedding.
+
+    The paper pools along the query, and the official code along the enrolment. The similarity matrix is resized to
+    `text_size`, `audio_size` or `video_size` along each stream.
     """
 
     def __init__(
@@ -35,10 +33,10 @@ class Xeq(Matcher):
         dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1,
     ) -> None:
         super().__init__()
-        size = {"text": text_size, "audio": audio_size, "video": video_size}
-        self.swap = pool == "enroll"
-        self.width, self.depth = (size[enroll_stream], size[query_stream])[:: -1 if self.swap else 1]
-        width, self.output_dim = self.width, hidden
+        sizes = {"text": text_size, "audio": audio_size, "video": video_size}
+        self.pool, self.output_dim = pool, hidden
+        self.enroll_size, self.query_size = sizes[enroll_stream], sizes[query_stream]
+        width = self.enroll_size if pool == "query" else self.query_size
         self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
         self.out = nn.Linear(width, width)
         self.attention_norm, self.feed_forward_norm = nn.LayerNorm(width), nn.LayerNorm(width)
@@ -48,58 +46,26 @@ class Xeq(Matcher):
         self.final = nn.Linear(hidden, hidden)
 
     def forward(self, enroll: Frames, query: Frames) -> Tensor:
-        kept, pooled = (query, enroll) if self.swap else (enroll, query)
-        cosines = kept.values @ pooled.values.mT / _norms(kept)[..., None] / _norms(pooled)[:, None]
-        # The resized matrix is `rows @ columns.mT`, (batch, width, depth). Only the search for its maxima builds it.
-        rows, columns = resizer(kept, self.width, cosines) @ cosines, resizer(pooled, self.depth, cosines)
-        matrix = (rows.detach() @ columns.mT).float()  # a CPU searches float32 several times as fast as bfloat16
-        if rows.requires_grad:
-            best = (rows * columns.gather(1, matrix.max(2, keepdim=True).indices.expand_as(rows))).sum(2)
+        # The cosine similarity matrix M, with a row for each frame of the enrolment.
+        if self.pool == "query":
+            similarity = SimilarityMatrix.between(enroll, query, (self.enroll_size, self.query_size))
         else:
-            best = matrix.amax(2)
+            similarity = SimilarityMatrix.between(query, enroll, (self.query_size, self.enroll_size))
 
-        # With a single attention query, the key and value projections can move off the matrix and onto that vector.
-        probe = (self.query(best) @ self.key.weight)[:, None] / self.width**0.5
-        weights = (probe @ rows @ columns.mT).softmax(2)
-        attended = self.out(self.value((weights @ columns @ rows.mT)[:, 0]))
-
-        x = self.dropout(self.attention_norm(best + attended))
+        # Max-pooling gives each row's best match, and the pooled vector attends over the full matrix.
+        pooled = similarity.max_pool()
+        x = self.dropout(self.attention_norm(pooled + self.attend(pooled, similarity)))
         x = self.dropout(self.feed_forward_norm(x + self.feed_forward(x)))
-        return self.final(self._first_gru_step(x))
 
-    def _first_gru_step(self, x: Tensor) -> Tensor:
-        """`self.gru(x)`, without the products with a state of zeros."""
-        reset, update, new = F.linear(x, self.gru.weight_ih, self.gru.bias_ih).chunk(3, 1)
-        own_reset, own_update, own_new = self.gru.bias_hh.chunk(3)
-        return (1 - (update + own_update).sigmoid()) * (new + (reset + own_reset).sigmoid() * own_new).tanh()
+        # A recurrent layer sums it up, in its one step.
+        return self.final(self.gru(x))
 
+    def attend(self, pooled: Tensor, similarity: SimilarityMatrix) -> Tensor:
+        """Attend from the (batch, rows) pooled vector p over the columns of M.
 
-def _norms(frames: Frames) -> Tensor:
-    return torch.linalg.vecdot(frames.values, frames.values).clamp(min=1e-24).sqrt()
+        With one attention query, the key and value projections need not meet every column:
 
-
-def resizer(frames: Frames, size: int, like: Tensor) -> Tensor:
-    """(batch, size, time): stretches each row's valid frames to `size`, corners aligned, and smooths them.
-
-    Bilinear resizing and the 5x5 Gaussian are both separable, so one such matrix for each axis does the two.
-    """
-    time = frames.mask.shape[1]
-    if time > TABULATED:
-        return _resizers(frames.lengths, time, size).to(like)
-    return _table(time, size, like.device, like.dtype).index_select(0, frames.lengths - 1)
-
-
-@functools.cache
-def _table(time: int, size: int, device: torch.device, dtype: torch.dtype) -> Tensor:
-    return _resizers(torch.arange(1, time + 1, device=device), time, size).to(dtype)
-
-
-def _resizers(lengths: Tensor, time: int, size: int) -> Tensor:
-    steps = torch.arange(size, device=lengths.device)
-    positions = steps * (lengths[:, None] - 1) / (size - 1)
-    linear = (1 - (positions[..., None] - torch.arange(time, device=lengths.device)).abs()).relu()
-    offsets = (steps[:, None] - steps).abs()
-    gaussian = (-offsets.square() / 2).exp() * (offsets <= 2)
-    total = (-torch.arange(-2, 3, device=lengths.device).square() / 2).exp().sum()
-    with full_precision(lengths.device):
-        return gaussian / total @ linear
+            (Wq p)' (Wk M) = (Wk' Wq p)' M        (Wv M) a = Wv (M a)
+        """
+        logits = similarity.sum_rows(self.query(pooled) @ self.key.weight) / pooled.shape[1] ** 0.5
+        return self.out(self.value(similarity.sum_columns(logits.softmax(1))))

@@ -1,29 +1,28 @@
 """From an encoder's features to the width that all streams share."""
 
 from collections.abc import Mapping
-from typing import cast
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 
 class Projection(nn.Sequential):
+    """The paper's two-layer feed-forward network, from (..., input_dim) to (..., dim)."""
+
     def __init__(self, input_dim: int, dim: int) -> None:
         super().__init__(nn.LayerNorm(input_dim), nn.Linear(input_dim, dim), nn.Linear(dim, dim), nn.SiLU())
 
-    def forward(self, x: Tensor) -> Tensor:
-        """All between the normalisation and SiLU is linear, so it is multiplied out and meets each frame once."""
-        norm, first, second, _ = cast(tuple[nn.LayerNorm, nn.Linear, nn.Linear, nn.SiLU], self)
-        weight, bias = second.weight @ (first.weight * norm.weight), second(first(norm.bias))
-        return F.silu(F.linear(F.layer_norm(x, x.shape[-1:]), weight, bias))
-
 
 class LinearProjection(nn.Linear):
+    """A layer norm without weights, and one linear layer."""
+
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(F.layer_norm(x, x.shape[-1:]))
 
 
 class UnitEmbedding(nn.Embedding):
+    """A vector for each numbered text unit, from (..., 1) to (..., dim)."""
+
     def forward(self, x: Tensor) -> Tensor:
         """A dump gives the numbers nearly, and padding may hold any."""
         return super().forward(x[..., 0].round().long().clamp(0, self.num_embeddings - 1))

@@ -1,10 +1,12 @@
 """The self-attention block that audio and video share, and the frame substitution that trains it to serve both."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
 from givekws.frames import Frames
-from givekws.layers import Attention, rand_rows
+from givekws.layers import Attention, one_head_self_attention, rand_rows
 
 
 class SharedBlock(nn.Module):
@@ -17,9 +19,10 @@ class SharedBlock(nn.Module):
 
     def forward(self, frames: Frames, counts: Tensor | None = None) -> Frames:
         """`counts` is (batch, time): how many equal frames each one stands for. By default 1, and 0 on padding."""
+        mask = frames.mask if counts is None else counts
         x = frames.values
         for attention, norm in zip(self.attentions, self.norms, strict=True):
-            x = norm(x + attention(x, x, frames.mask if counts is None else counts))
+            x = norm(x + one_head_self_attention(cast(Attention, attention), x, mask))
         return frames.with_values(x)
 
     def among_padding(self, frames: Frames, blank: Tensor, length: int) -> Frames:

@@ -2,6 +2,7 @@ import pytest
 import torch
 from helpers import random_frames, random_streams, small_model
 
+from givekws.layers import convolve_projection, one_head_self_attention
 from givekws.model.heads import choose_heads
 from givekws.model.shared import substitute
 
@@ -49,9 +50,9 @@ def test_substitution_takes_a_tenth_to_a_half_of_the_frames_in_half_of_the_clips
 
 def test_layers_that_are_multiplied_out_equal_the_plain_ones():
     network, audio = small_model(fusion="mask").network, random_frames([7, 3], 12)
-    projection, attention = network.projections["audio"], network.shared.attentions[0]
-    torch.testing.assert_close(x := projection(audio.values), torch.nn.Sequential.forward(projection, audio.values))
-    torch.testing.assert_close(attention(x, x, audio.mask), attention.out(attention.attend(x, x, audio.mask)))
+    x, attention = network.projections["audio"](audio.values), network.shared.attentions[0]
+    torch.testing.assert_close(one_head_self_attention(attention, x, audio.mask), attention(x, x, audio.mask))
     convolution, linear = network.fusion.first, torch.nn.Linear(16, 12)
     plain = torch.nn.Conv1d.forward(convolution, (linear(x) * audio.mask[..., None]).mT).mT
-    torch.testing.assert_close(convolution(x, audio.mask, after=linear), plain)
+    torch.testing.assert_close(convolution(linear(x), audio.mask), plain)
+    torch.testing.assert_close(convolve_projection(convolution, linear, x, audio.mask), plain)

@@ -40,7 +40,7 @@ def test_comments_and_unrelated_code_change_nothing(edit, corpus, finished):
 
 def test_an_edited_network_is_neither_reported_as_trained_nor_scored(edit, corpus, finished):
     scores = (finished / "exp/small/decode/test/clean/scores").read_text()
-    edit("model/shared.py", "norm(x + attention(", "norm(x + 0.9 * attention(")
+    edit("model/shared.py", "norm(x + one_head", "norm(x + 0.9 * one_head")
     assert "the code in givekws/model/shared.py" in run_stages(edit.source, 1, 6, corpus, finished, status=1)
     said = run_stages(edit.source, 5, 6, corpus, finished, status=1)
     assert "no longer gives its recorded output. Changed: givekws/model/shared.py" in said
