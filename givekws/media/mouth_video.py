@@ -11,7 +11,7 @@ from PIL import Image
 
 from givekws.errors import UserError
 from givekws.media.faces import find_faces
-from givekws.media.ffmpeg import source_version
+from givekws.media.ffmpeg import choose_stream, open_container, source_version
 from givekws.media.timeline import Stream
 from givekws.media.video import FRAME_RATE, FRAME_SIZE, as_image, convert, display_turn, shown_frames
 
@@ -30,13 +30,14 @@ def shows_mouth(source: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _shows_mouth(source: str, version: str) -> bool:
-    frames = shown_frames(Stream(source, "video"))
-    first = next(frames)
-    if max(first.width, first.height) > LARGEST:
+    with open_container(source, "video") as container:
+        declared = choose_stream(container, source, "video").codec_context
+        shorter, longer = sorted((declared.width, declared.height) if declared else (0, 0))  # reading will refuse it
+    if longer > LARGEST:
         return False
-    if min(first.width, first.height) <= FRAME_SIZE:
+    if shorter <= FRAME_SIZE:
         return True
-    for frame in itertools.islice(itertools.chain([first], frames), LOOKS.start, LOOKS.stop, LOOKS.step):
+    for frame in itertools.islice(shown_frames(Stream(source, "video")), LOOKS.start, LOOKS.stop, LOOKS.step):
         faces = find_faces(as_image(frame, None))
         if any(0 < face.eyes.real < frame.width and 0 < face.eyes.imag < frame.height for face in faces):
             return False

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.material import CNN_RESNET, RATES, Material, trial_sources
 from benchmarks.timing import GIVEKWS, against, timed
 from givekws.config import Config
-from givekws.encoders.folder import SETTINGS
+from givekws.encoders.folder import BEHAVIOUR, SETTINGS
 from givekws.files import write_lines, write_yaml
 from givekws.inference.trial_scoring import score_trials
 from givekws.kaldi.arks import write_matrices
@@ -23,6 +23,7 @@ def measure(folder: Path, args: Namespace) -> Iterator[str]:
     encoders = {stream: folder / "encoders" / stream for stream in CNN_RESNET}
     for stream, path in encoders.items():
         write_yaml(path / SETTINGS, {"output_dim": CNN_RESNET[stream], "rate": RATES[stream]})
+        write_yaml(path / BEHAVIOUR, {})  # they have no weights to probe
     configs = {"official": official_config(None, INTEGER_SCALE), "mask": Config(fusion="mask"), "give": Config()}
     for name, config in configs.items():
         save_model(folder / name, config, build_network(config, encoders), encoders, {})
