@@ -22,7 +22,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that the light commands start without torch."""
+    """Import on first use, so that the light commands start without torch."""
     if name not in _HOMES:
         raise AttributeError(f"module 'givekws' has no attribute {name!r}")
     return getattr(importlib.import_module(f"givekws.{_HOMES[name]}"), name)

@@ -150,7 +150,9 @@ class Config(Section):
         return Choice(getattr(self, key), getattr(self, f"{key}_conf"))
 
     def training_settings(self) -> dict[str, Any]:
-        """By their dotted keys: those that make a trained model what it is, but for its number of epochs."""
+        """Give the settings that make a trained model what it is, but for its number of epochs, by their
+        dotted keys.
+        """
         trained = {
             name: c.model_dump(exclude={"snrs", "scored"}) for name, c in self.conditions.items() if c.train_share
         }
@@ -205,7 +207,7 @@ def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def read_layers(path: Path, folders: Sequence[Path], children: tuple[Path, ...] = ()) -> list[Layer]:
-    """A file's bases, and then the file. A base is sought beside the file, then in `folders`."""
+    """Give a file's bases, and then the file. A base is sought beside the file, then in `folders`."""
     layer = read_yaml(path)
     if (name := layer.pop("base", None)) is None:
         return [(path, layer)]

@@ -22,7 +22,7 @@ def listed(problems: Sequence[str], shown: int = 10) -> str:
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> UserError:
-    """An error for a wrong name, with the nearest right one."""
+    """Give an error for a wrong name, with the nearest right one."""
     choices = sorted(known)
     nearest = difflib.get_close_matches(str(name), choices, n=1, cutoff=0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""

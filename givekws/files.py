@@ -50,7 +50,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 
 
 def remove_folder(path: Path) -> None:
-    """At once, so that a kill cannot leave a part of it under its name."""
+    """Remove it at once, so that a kill cannot leave a part of it under its name."""
     shutil.rmtree(hidden := path.with_name(f".{path.name}.old"), ignore_errors=True)
     shutil.rmtree(path.rename(hidden))
 
@@ -67,7 +67,7 @@ def read_lines(path: Path) -> Iterator[str]:
 
 
 def decode_lines(path: Path, content: bytes) -> list[str]:
-    """The lines of a file that has been read already."""
+    """Give the lines of a file that has been read already."""
     return list(_lines(path, io.BytesIO(content)))
 
 
@@ -127,7 +127,7 @@ def write_yaml(path: Path, content: dict[str, Any]) -> None:
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """Every file below `folder`, sorted, without hidden ones such as `.DS_Store` and `._*`."""
+    """Give every file below `folder`, sorted, without hidden ones such as `.DS_Store` and `._*`."""
     found = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
@@ -136,12 +136,12 @@ def visible_files(folder: Path) -> list[Path]:
 
 
 def digest(*parts: Any) -> str:
-    """A short hash of plain data."""
+    """Give a short hash of plain data."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def file_digest(path: str | Path, blocks: int | None = None) -> str:
-    """Of the whole file, or of its first `blocks` times 64 kB."""
+    """Hash the whole file, or its first `blocks` times 64 kB."""
     content = hashlib.sha256()
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (for millions of small files, Path is slow)
         for block in islice(iter(lambda: file.read(2**16), b""), blocks):
@@ -150,7 +150,7 @@ def file_digest(path: str | Path, blocks: int | None = None) -> str:
 
 
 def stamp(path: str | Path) -> str:
-    """Changes when the file, or any file in the folder, does. Reads no content."""
+    """Give a mark that changes when the file, or any file in the folder, does. Reads no content."""
     status = os.stat(path)  # noqa: PTH116
     if stat.S_ISDIR(status.st_mode):
         return digest([(file.relative_to(path), stamp(file)) for file in visible_files(Path(path))])

@@ -28,7 +28,7 @@ class Frames:
 
     @classmethod
     def unpack(cls, real: Tensor, mask: Tensor) -> "Frames":
-        """The reverse of `values[mask]`, with zeros for padding."""
+        """Reverse `values[mask]`, with zeros for padding."""
         return cls(real.new_zeros(*mask.shape, *real.shape[1:]).index_put((mask,), real), mask)
 
     @property
@@ -47,13 +47,13 @@ class Frames:
 
 
 def rounded(length: int) -> int:
-    """The length to pad a batch to. New shapes cost more than a little padding, so there are four in an octave."""
+    """Give the length to pad a batch to. New shapes cost more than a little padding, so there are four in an octave."""
     step = 2 ** max(1, (length - 1).bit_length() - 3)
     return -(-length // step) * step
 
 
 def length_batches(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
-    """Positions in `lengths`, longest first, in batches that hold at most `budget` frames once padded."""
+    """Yield positions in `lengths`, longest first, in batches that hold at most `budget` frames once padded."""
     order, start = np.argsort(-lengths, kind="stable"), 0
     while start < len(order):
         count = max(1, budget // rounded(int(lengths[order[start]])))

@@ -13,7 +13,7 @@ own_rows: ContextVar[tuple[Tensor, int] | None] = ContextVar("own_rows", default
 
 
 def rand_rows(shape: tuple[int, ...], device: torch.device) -> Tensor:
-    """Uniform numbers for (batch, ...). A row gets the same ones however many processes share the batch."""
+    """Give uniform numbers for (batch, ...). A row gets the same ones however many processes share the batch."""
     if (share := own_rows.get()) is None:
         return torch.rand(shape, device=device)
     rows, total = share

@@ -90,7 +90,7 @@ class Mfa(Aligner):
         return aligned
 
     def _write_clips(self, clips: Sequence[Clip], texts: dict[str, str]) -> tuple[dict[str, Path], dict[str, float]]:
-        """Each clip's audio and text, under a number in its speaker's folder, and its duration."""
+        """Write each clip's audio and text, under a number in its speaker's folder, and give its duration."""
         counts = Counter(clip.speaker for clip in clips)
         speakers = {name: n for n, (name, count) in enumerate(counts.items(), 1) if count >= MIN_SPEAKER_CLIPS}
         files, seconds, rng = {}, {}, np.random.default_rng(0)
@@ -140,7 +140,7 @@ def _unpadded(phone: Interval, seconds: float) -> tuple[float, float]:
 
 
 def _program() -> Path:
-    """The `mfa` on PATH, or else the checkout's own, which is installed on first use."""
+    """Give the `mfa` on PATH, or else the checkout's own, which is installed on first use."""
     if found := shutil.which("mfa"):
         return Path(found)
     if not (installer := TOOLS / "install_mfa.sh").exists():
@@ -169,7 +169,7 @@ def _phone_set(model: Path) -> set[str]:
 
 
 def _pretrained(model: str) -> Path:
-    """A model's file. A name is looked up among the user's own MFA models, and fetched there if need be."""
+    """Give a model's file. A name is looked up among the user's own MFA models, and fetched there if need be."""
     if "/" in model or model.endswith(".zip"):
         if not (path := Path(model).expanduser()).exists():
             raise UserError(f"the MFA model {model} does not exist")

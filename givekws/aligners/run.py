@@ -55,7 +55,10 @@ def _with_unknown(times: list[Interval], spoken: list[str]) -> list[Interval]:
 
 
 def align(data: DataDir, encoder: TextEncoder, choice: Choice, jobs: Jobs, pieces: Path) -> Aligned:
-    """The times that the data brings, and the aligner's for the other clips. `pieces` keeps the finished shards."""
+    """Give the times that the data brings, and the aligner's for the other clips.
+
+    `pieces` keeps the finished shards.
+    """
     check_texts(encoder, data.having("text"))
     needed = [clip for clip in data.having("audio", data.clips.keys() - data.phones.keys()) if clip.has("text")]
     sharded, words_of, tasks = aligners[choice.name].sharded, functools.cache(encoder.spoken), []
@@ -79,7 +82,7 @@ def align(data: DataDir, encoder: TextEncoder, choice: Choice, jobs: Jobs, piece
 
 
 def _enter(word: Word, lexicon: dict[str, list[str]]) -> str:
-    """The word's name in the lexicon. One that a transcript pronounces in another way gets a further entry."""
+    """Give the word's name in the lexicon. One that a transcript pronounces in another way gets a further entry."""
     name = word.spelling
     while word.units and lexicon.setdefault(name, word.units) != word.units:
         name += "'"

@@ -52,7 +52,10 @@ class Sphinx(Aligner):
 
 
 def _search(decoder: Any, samples: np.ndarray, names: list[str]) -> list[list[tuple[float, float]]]:
-    """The start and end of each phone of each word that was found. One pass finds words, and a second their phones."""
+    """Give the start and end of each phone of each word that was found.
+
+    One pass finds words, and a second their phones.
+    """
     if not samples.any():
         return []
     pcm = np.round(samples * (30_000 / np.abs(samples).max())).astype("<i2").tobytes()

@@ -25,7 +25,7 @@ def is_default(condition: str) -> bool:
 
 
 def within(test_condition: str | None, condition: str) -> str:
-    """The name of a test condition over a default one, or over `avg`."""
+    """Give the name of a test condition over a default one, or over `avg`."""
     return (
         condition
         if not test_condition
@@ -54,12 +54,12 @@ class Scoreboard:
         self.rocs = functools.cache(self._rocs)
 
     def parts(self, system: System, scenario: str, test_condition: str | None = None) -> list[str]:
-        """The conditions that a scenario is the mean of, or none if the system lacks one."""
+        """Give the conditions that a scenario is the mean of, or none if the system lacks one."""
         names = [within(test_condition, c) for c in (self.conditions if scenario == AVERAGE else [scenario])]
         return names if set(names) <= set(system.conditions(self.name)) else []
 
     def by_seed(self, system: System, measure: str, scenario: str, test_condition: str | None = None) -> np.ndarray:
-        """Empty if the system lacks the scenario."""
+        """Give the measure for each seed, or none if the system lacks the scenario."""
         values = [
             [getattr(roc, measure) for roc in self.rocs(system, c)]
             for c in self.parts(system, scenario, test_condition)
@@ -70,14 +70,16 @@ class Scoreboard:
         return float(self.by_seed(system, "eer", scenario, test_condition).mean())
 
     def ablations(self, system: System) -> dict[str, str]:
-        """The test conditions that only take its video away, by how they do, if scored where the noise is worst."""
+        """Give the test conditions that only take its video away, by how they do, if scored where the noise
+        is worst.
+        """
         return {how: c for c, how in reversed(system.first.video.items()) if self.parts(system, self.hardest, c)}
 
     def difference(self, contrast: Contrast, scenario: str, comparisons: int) -> Difference:
         return self._difference((contrast.system, None), (contrast.other, None), scenario, comparisons)
 
     def cost_of(self, system: System, test_condition: str, comparisons: int) -> Difference:
-        """What the system gains by not being in an ablation, where the noise is worst."""
+        """Give what the system gains by not being in an ablation, where the noise is worst."""
         return self._difference((system, None), (system, test_condition), self.hardest, comparisons)
 
     def gain(self, contrast: Contrast) -> Gain:

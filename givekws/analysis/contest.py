@@ -72,7 +72,7 @@ def fuse_experiments(paths: Sequence[Path], out: Path) -> None:
 
 
 def decoded_sets(experiment: Path) -> dict[str, tuple[Path, Path]]:
-    """By the contest's type: the folder with the trials' numbers, and the scores without added noise."""
+    """Give the folder with the trials' numbers and the scores without added noise, by the contest's type."""
     found, path = {}, experiment.resolve()
     for name, kind in TYPES.items():
         files = [file for c in ("as_is", "clean") if (file := scores_file(path, name, c)).exists()]

@@ -35,7 +35,7 @@ class Table:
         return [(path[-1], len(list(same))) for path, same in groupby(paths)]
 
     def markdown(self) -> list[str]:
-        """Padded, so that it also reads well in a terminal."""
+        """Pad the cells, so that the table also reads well in a terminal."""
 
         def cell(text: str) -> str:
             return f"**{escape_markdown(text)}**" if isinstance(text, Bold) else escape_markdown(text)
@@ -63,7 +63,7 @@ class Table:
         return output.getvalue()
 
     def latex(self) -> list[str]:
-        """A tabular that needs no package."""
+        """Give a tabular that needs no package."""
 
         def cell(text: str) -> str:
             plain = "".join(_LATEX.get(char, char) for char in " ".join(text.split())).replace("--", "-{}-")

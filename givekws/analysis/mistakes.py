@@ -17,7 +17,7 @@ EACH, LARGEST = 3, 100  # trials of each kind, and the side to which a matrix is
 def worst_trials(
     data: DataDir, trials: Trials, scores: np.ndarray, model: KwsModel, sources: TrialSources
 ) -> list[dict[str, Any]]:
-    """The targets that score lowest and the nontargets that score highest, each with another query."""
+    """Give the targets that score lowest and the nontargets that score highest, each with another query."""
     found, labels = [], np.array(trials.labels)
     for target, order in ((True, np.argsort(scores)), (False, np.argsort(-scores))):
         worst: dict[str, int] = {}

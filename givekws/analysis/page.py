@@ -64,7 +64,7 @@ def _heat_map(cosines: list[list[int]]) -> str:
 
 
 def _media(data: DataDir, name: str) -> tuple[str, str | None]:
-    """A clip as its encoders get it, and a still if it has video."""
+    """Give a clip as its encoders get it, and a still if it has video."""
     clip = data.clips[name]
     samples = next(read_media("audio", [clip])) if clip.audio else None
     with tempfile.TemporaryDirectory() as scratch:

@@ -21,12 +21,15 @@ Probed = dict[str, float]
 
 
 def sample(clips: Sequence[T], batches: int = BATCHES) -> list[T]:
-    """The same clips in the same order for every encoder. None comes twice, or the probe could learn it by heart."""
+    """Give the same clips in the same order for every encoder.
+
+    None comes twice, or the probe could learn it by heart.
+    """
     return [clips[i] for i in np.random.default_rng(0).permutation(len(clips))[: batches * BATCH_CLIPS]]
 
 
 def probe(features: Iterable[tuple[str, np.ndarray]], phones: Alignment, rate: float) -> Probed:
-    """Accuracies in percent on the frames within phones. Each batch is scored before it is learnt from.
+    """Give accuracies in percent on the frames within phones. Each batch is scored before it is learnt from.
 
     Beside each stands that of always guessing the commonest class. Units other than ARPAbet have no visemes.
     """

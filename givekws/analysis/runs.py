@@ -19,7 +19,10 @@ RESULTS, FACTS, PROBES = "results.json", "analysis.json", "probes.json"
 
 
 def read_runs(folders: Sequence[Path], sets: Sequence[str]) -> tuple[list[Run], dict[str, Trials]]:
-    """On the named sets or else on the labelled ones, of which those for validation count only if there is no other."""
+    """Read the runs on the named sets, or else on the labelled ones.
+
+    Those for validation count only if there is no other.
+    """
     paths = [folder.resolve() for folder in folders]
     for path, count in Counter(paths).items():
         if count > 1 or not (path / "decode").is_dir():
@@ -58,7 +61,7 @@ def _json(path: Path) -> dict[str, Any]:
 
 
 def _listed(folder: Path, order: Sequence[str]) -> list[str]:
-    """The subfolders that the last results name, which leaves out those of earlier settings; or else all."""
+    """Give the subfolders that the last results name, which leaves out those of earlier settings; or else all."""
     return list(order) or sorted(path.name for path in folder.glob("[!.]*") if path.is_dir())
 
 
@@ -97,7 +100,7 @@ def shared_trials(paths: Sequence[Path], name: str) -> Trials:
 
 
 def default_conditions(paths: Sequence[Path], name: str) -> list[str]:
-    """Refuses systems that were not scored in the same ones."""
+    """List the default conditions, and refuse systems that were not scored in the same ones."""
     defaults = [sorted(filter(is_default, conditions_of(path, name))) for path in paths]
     first: dict[tuple[str, str], tuple[Path, str]] = {}
     for path, own in zip(paths, defaults, strict=True):

@@ -47,7 +47,7 @@ class System:
         return self.runs[0]
 
     def conditions(self, name: str) -> list[str]:
-        """Those of a set that all its runs have."""
+        """List the set's conditions that all of the system's runs have."""
         return [c for c in self.first.scores[name] if all(c in run.scores[name] for run in self.runs)]
 
 
@@ -80,7 +80,9 @@ def form_systems(runs: Sequence[Run]) -> list[System]:
 
 
 def choose_contrasts(systems: Sequence[System], asked: Sequence[Sequence[str]]) -> list[Contrast]:
-    """Those asked for, those that swap the fusion or the visual encoder alone, and each system against the first."""
+    """List the contrasts that were asked for, those that swap the fusion or the visual encoder alone, and each system
+    against the first.
+    """
     named = {name: system for system in systems for name in (system.name, *(run.name for run in system.runs))}
     for name in (name for pair in asked for name in pair if name not in named):
         raise UserError(f"--contrast: {unknown('system', name, named)}")

@@ -17,7 +17,7 @@ Column = tuple[Scoreboard, str, str]  # a set, a scenario and a measure
 
 
 def study_tables(study: Study) -> list[Table]:
-    """Those that have any rows."""
+    """List the tables that have any rows."""
     tables = (build(study) for build in (_main, _significance, _snr_gains, _test_conditions, _kinds, _probes, _lengths))
     return [table for table in tables if table.rows]
 

@@ -12,7 +12,7 @@ from givekws.training.pairs import are_near, as_strings
 def trial_kinds(
     data: DataDir, trials: Trials, encoder: TextEncoder
 ) -> tuple[dict[str, np.ndarray], dict[str, list[int]]]:
-    """Which trials are of each kind; and how many trials, and how many distinct keywords, have each length.
+    """Tell which trials are of each kind; and how many trials, and how many distinct keywords, have each length.
 
     A kind of negative is taken with all the targets. The lengths split the trials into thirds, as far as ties allow.
     """

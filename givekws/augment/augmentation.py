@@ -40,7 +40,7 @@ class Augmentation:
         return digest(self.seed, noise, [effect.identity for effect in self.effects]) if self else "unchanged"
 
     def snr(self, utterance: str) -> float:
-        """In dB: infinite for clean audio, and NaN for audio that came with its noise."""
+        """Give a clip's SNR in dB: infinite for clean audio, and NaN for audio that came with its noise."""
         if not self.snrs:
             return np.nan if self.name == AS_IS.name else np.inf
         return self.snrs[self._number(utterance, self.name) % len(self.snrs)]
@@ -54,7 +54,7 @@ class Augmentation:
         return mix(media, noise, self.snr(clip.id))
 
     def window(self, utterance: str, seconds: float) -> Window:
-        """The stretch of a clip's own time that `apply` leaves, by which its phone times must move."""
+        """Give the stretch of a clip's own time that `apply` leaves, by which its phone times must move."""
         start = 0.0
         for effect in self.effects:
             later, seconds = effect.window(seconds, self._rng(utterance, effect.name))

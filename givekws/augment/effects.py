@@ -30,7 +30,7 @@ class Effect:
         raise NotImplementedError
 
     def window(self, seconds: float, rng: np.random.Generator) -> Window:
-        """The stretch of a clip's own time that is left of it, under the generator that `apply` gets."""
+        """Give the stretch of a clip's own time that is left of it, under the generator that `apply` gets."""
         return 0.0, seconds
 
     @property

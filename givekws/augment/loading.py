@@ -21,7 +21,7 @@ CLIPS_AT_A_TIME, AHEAD = 64, 4  # that a process decodes in one piece, and the p
 def augmented_media(
     stream: str, clips: Sequence[Clip], augmentation: Augmentation, processes: int = 1
 ) -> Iterator[np.ndarray]:
-    """Each clip's audio or video after the augmentation, in order. It is the same for any number of processes."""
+    """Yield each clip's audio or video after the augmentation, in order. It is the same for any number of processes."""
     if processes == 1:
         return (augmentation.apply(clip, media) for clip, media in zip(clips, read_media(stream, clips), strict=True))
     decode = functools.partial(_decode, stream, augmentation)

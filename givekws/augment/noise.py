@@ -72,7 +72,7 @@ class NoiseBank:
         return digest(self.weights, facts, self.part) if self.part else digest(self.weights, facts)
 
     def draw(self, length: int, rng: np.random.Generator) -> np.ndarray:
-        """A stretch that starts at a random offset, repeats if the file is short, and is not silent."""
+        """Give a stretch that starts at a random offset, repeats if the file is short, and is not silent."""
         for _ in range(100):
             of_kind = self.files[rng.choice(list(self.weights), p=list(self.weights.values()))]
             files = part_of(of_kind, self.part)

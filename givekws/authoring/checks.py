@@ -47,7 +47,7 @@ def chosen_plugins(what: Sequence[str], files: Sequence[Path], overrides: Sequen
 
 
 def check(kind: str, choice: Choice, corpus: Path | None = None) -> tuple[list[str], str | None]:
-    """The checks that were made, and the fault that ended them, if any."""
+    """Give the checks that were made, and the fault that ended them, if any."""
     by_kind: dict[str, Callable[[Choice, Path], contracts.Checks]] = {
         **{key: functools.partial(contracts.encoder, stream) for stream, key in ENCODER_KEYS.items()},
         "corpus": functools.partial(contracts.corpus, folder=corpus),

@@ -34,7 +34,7 @@ def random_frames(lengths: Sequence[int], width: int) -> Frames:
 
 
 def repadded(frames: Frames, more: int = 0) -> Frames:
-    """With other values in the padding, and more of it."""
+    """Put other values into the padding, and add more of it."""
     real = frames.values[frames.mask]
     values = real[torch.randint(len(real), (len(frames.mask), frames.mask.shape[1] + more))]
     padded = Frames.from_lengths(values * 2 if values.is_floating_point() else values, frames.lengths)
@@ -55,7 +55,10 @@ def model() -> KwsModel:
 
 
 def batch(lengths: Mapping[str, Sequence[int]], needs: Collection[str]) -> Batch:
-    """With only what `needs` asks for. The first and third pair are targets, and the last query has no video."""
+    """Make a batch with only what `needs` asks for.
+
+    The first and third pair are targets, and the last query has no video.
+    """
     enroll, query = (
         Streams(
             {s: random_frames(n, DIMS[s]) for s, n in lengths.items()},
@@ -88,7 +91,7 @@ def with_other_padding(batch: Batch) -> Batch:
 
 
 def training_set(folder: Path) -> tuple[list[Clip], Alignment]:
-    """Drawn mouths over noise, with their phones."""
+    """Give drawn mouths over noise, with their phones."""
     rng, clips, phones = np.random.default_rng(0), [], {}
     for name, text in ((str(number), text) for number, text in enumerate(TEXTS)):
         units = [unit.rstrip("1") for word in text.split() for unit in LEXICON[word].split()]
@@ -100,7 +103,7 @@ def training_set(folder: Path) -> tuple[list[Clip], Alignment]:
 
 
 def spoken(folder: Path, takes: int) -> tuple[list[Clip], dict[str, list[str]], dict[str, list[str]]]:
-    """Synthetic speech and one silent clip, with their words and a lexicon."""
+    """Give synthetic speech and one silent clip, with their words and a lexicon."""
     clips = []
     for number, text in enumerate([*TEXTS * takes, TEXTS[0]]):
         samples, _ = speak(text, "m1", 140 + number, 50)

@@ -10,7 +10,7 @@ from givekws.files import read_text, write_lines
 
 
 def write_plugin(kind: str, name: str, file: Path) -> str:
-    """Gives advice on its use."""
+    """Write the file, and give advice on its use."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
         raise UserError(f"'{name}' cannot name a plugin: start with a letter, and use letters, digits, _ and -")
     if name in KINDS[kind].names() or name == "none":

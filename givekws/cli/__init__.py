@@ -7,7 +7,7 @@ from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Sequence
 
 from givekws import __version__
-from givekws.cli import data, decoding, features, plugins, recipes, scoring  # noqa: F401 (importing registers them)
+from givekws.cli import data, decoding, encoding, plugins, recipes, scoring  # noqa: F401 (importing registers them)
 from givekws.cli.arguments import COMMANDS, path
 from givekws.errors import UserError
 from givekws.utils.process import tune_process

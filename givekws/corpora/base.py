@@ -16,15 +16,15 @@ class Corpus:
     shares_noise = False  # True: its protocol mixes its own noise into training and evaluation alike
 
     def read(self, folder: Path) -> dict[str, DataDir]:
-        """The sets by name. Training needs `train`. Stage 1 then checks the media and merges equal clips."""
+        """Give the sets by name. Training needs `train`. Stage 1 then checks the media and merges equal clips."""
         raise NotImplementedError
 
     def noise(self, folder: Path) -> Path | None:
-        """The corpus's own noise folder, if it has one."""
+        """Give the corpus's own noise folder, if it has one."""
         return None
 
     def locate(self, folder: Path, file: str) -> Path:
-        """What `$corpus/<file>` stands for in a configuration."""
+        """Give what `$corpus/<file>` stands for in a configuration."""
         return folder / file
 
     def download(self, folder: Path) -> None:

@@ -55,7 +55,7 @@ class Folder(Corpus):
 
 
 def _by_stem(folder: Path) -> tuple[dict[Path, list[Path]], dict[Path, list[Path]]]:
-    """The recordings and the texts, each by its path without the suffix."""
+    """Give the recordings and the texts, each by its path without the suffix."""
     files, media, texts = visible_files(folder), defaultdict(list), defaultdict(list)
     for file in (file for file in files if file.suffix.lower() in AUDIO_SUFFIXES | VIDEO_SUFFIXES):
         media[file.with_suffix("")].append(file)

@@ -47,7 +47,9 @@ def _has_size(file: Path, size: int) -> bool:
 
 
 def _unpack(archive: Path) -> None:
-    """Into the archive's folder, or into one of its own name if it holds a set's `wav/` with nothing around it."""
+    """Unpack into the archive's folder, or into one of its own name if it holds a set's `wav/` with nothing
+    around it.
+    """
     scratch = archive.with_name(f".{archive.name}.unpacked")
     try:
         if archive.suffix == ".zip":

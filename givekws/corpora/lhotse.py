@@ -95,7 +95,7 @@ class _Files:
         self.bases = [Path.cwd(), folder, *folder.parents]
 
     def source(self, entry: Entry) -> str | None:
-        """None if its file is missing, or if it is neither a file nor a command."""
+        """Give None if its file is missing, or if it is neither a file nor a command."""
         if entry["type"] not in ("file", "command"):
             return None
         source = entry["source"] if entry["type"] == "file" else f"{entry['source'].rstrip('| ')} |"

@@ -14,7 +14,9 @@ SAMPLE = 50  # paths from which a table's starting folder is found
 
 
 def find_tables(folder: Path, columns: Columns, *needed: Sequence[str]) -> dict[Path, Header]:
-    """The tables that have one of the needed sets of columns: those in the folder, or else those one folder down."""
+    """Give the tables that have one of the needed sets of columns: those in the folder, or else those one
+    folder down.
+    """
     tables = {}
     for pattern in ("[!.]*", "[!.]*/[!.]*"):
         for path in sorted(path for path in folder.glob(pattern) if path.suffix.lower() in spreadsheets.SUFFIXES):
@@ -44,13 +46,13 @@ class ListedFiles:
         return self.base / f"{_portable(path)}{self.suffix}"
 
     def name(self, path: str, corpus: Path) -> str:
-        """An id for the recording."""
+        """Give an id for the recording."""
         file = self[path]
         parts = file.relative_to(corpus if file.is_relative_to(corpus) else file.anchor).with_suffix("").parts
         return "_".join("-".join(parts).split())
 
     def sources(self, path: str) -> tuple[str | None, str | None]:
-        """The file's audio and video. A missing file has neither."""
+        """Give the file's audio and video. A missing file has neither."""
         return streams_in(self[path]) if self[path].is_file() else (None, None)
 
 

@@ -42,7 +42,7 @@ class Lrs(Corpus):
 
 
 def _read_lists(places: list[Path]) -> dict[tuple[str, str], str]:
-    """Lines such as `6330311066473698535/00011 NF`."""
+    """Read lines such as `6330311066473698535/00011 NF`."""
     listed: dict[tuple[str, str], str] = {}
     for file, name in LISTS.items():
         if not (path := next((place / file for place in places if (place / file).exists()), None)):
@@ -54,7 +54,7 @@ def _read_lists(places: list[Path]) -> dict[tuple[str, str], str]:
 
 
 def _read_text(path: Path) -> tuple[str | None, list[Interval]]:
-    """`Text: ...` and `Conf: ...`, and in pretrain a table under `WORD START END ASDSCORE`."""
+    """Read `Text: ...` and `Conf: ...`, and in pretrain a table under `WORD START END ASDSCORE`."""
     text, words, in_table = None, [], False
     for number, (first, *rest) in read_rows(path):
         if in_table:

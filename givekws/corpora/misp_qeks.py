@@ -82,7 +82,7 @@ def _among_extras(folder: Path, name: str) -> list[Path]:
 
 
 def read_pairs(folder: Path) -> DataDir:
-    """One set by itself, such as `test/eval_seen_unlabeled`."""
+    """Read one set by itself, such as `test/eval_seen_unlabeled`."""
     problems: list[str] = []
     data = _read_set("_".join(folder.resolve().name.split()), folder.resolve(), True, problems)
     refuse(problems)

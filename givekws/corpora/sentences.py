@@ -64,7 +64,9 @@ class Sentences:
 
 
 def set_name(label: str) -> str | None:
-    """The set that a file's or folder's name speaks of: `train`, `dev`, or one to evaluate on, such as `test_clean`."""
+    """Give the set that a file's or folder's name speaks of: `train`, `dev`, or one to evaluate on, such as
+    `test_clean`.
+    """
     if not (part := _PART.search(label.lower())):
         return None
     return "train" if part[1] else "dev" if part[2] else plain_name(label.lower()[part.start() :])
@@ -75,7 +77,7 @@ def plain_name(label: str) -> str:
 
 
 def streams_in(file: Path) -> tuple[str | None, str | None]:
-    """The file as a source of audio and of video, or None for a stream that it lacks."""
+    """Give the file as a source of audio and of video, or None for a stream that it lacks."""
     source = str(file)
     if file.suffix.lower() in AUDIO_SUFFIXES:
         return source, None

@@ -31,12 +31,12 @@ Alignment = dict[str, list[Interval]]  # by utterance, in order of time, without
 
 
 def plain_phone(phone: str) -> str:
-    """An ARPAbet vowel without its stress mark, which aligners and dictionaries do not agree on. Tones stay."""
+    """Give an ARPAbet vowel without its stress mark, which aligners and dictionaries do not agree on. Tones stay."""
     return phone[:2] if len(phone) == 3 and phone[:2] in VOWELS and phone[2] in "012" else phone
 
 
 def frame_phones(phones: Sequence[Interval], frames: int, rate: float) -> list[str]:
-    """The phone at the middle of each frame, or "" in silence."""
+    """Give the phone at the middle of each frame, or "" in silence."""
     middles = [(frame + 0.5) / rate for frame in range(frames)]
     return [next((plain_phone(p.label) for p in phones if p.start <= time < p.end), "") for time in middles]
 
@@ -62,7 +62,7 @@ def read_ctm(path: Path, problems: list[str], words: bool = False) -> Alignment:
 
 
 def as_word(label: str) -> str | None:
-    """The label of a word with times, `<unk>` for speech that is not given, or None for silence and noise."""
+    """Give the label of a word with times, `<unk>` for speech that is not given, or None for silence and noise."""
     if label.lower() == "spn" or TAG.fullmatch(label):
         return UNKNOWN if is_unknown_speech(label) else None
     return None if label.lower() in NOT_WORDS else label
@@ -84,7 +84,7 @@ def _parse_interval(fields: str) -> Interval:
 
 
 def as_intervals(rows: Iterable[Iterable[Sequence[Any]]]) -> Iterator[list[Interval]]:
-    """Each clip's times, from plain data."""
+    """Yield each clip's times, from plain data."""
     shared = functools.lru_cache(SHARED_INTERVALS)(Interval)
     return ([shared(*interval) for interval in row] for row in rows)
 

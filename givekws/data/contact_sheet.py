@@ -13,7 +13,7 @@ from givekws.media.video import FRAME_SIZE
 
 
 def write_contact_sheet(path: Path, clips: Sequence[Clip], rows: int = 24, columns: int = 10) -> None:
-    """A row of evenly spaced frames for each of some evenly spaced clips, with ticks at each frame's middle."""
+    """Write a row of evenly spaced frames for each of some evenly spaced clips, with ticks at each frame's middle."""
     chosen, height = clips[:: -(-len(clips) // rows)], FRAME_SIZE + 14
     sheet = Image.new("RGB", (columns * FRAME_SIZE, len(chosen) * height), "white")
     pen = ImageDraw.Draw(sheet)

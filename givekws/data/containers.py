@@ -9,6 +9,6 @@ def has_stream(source: str, kind: str) -> bool:
 
 
 def duration(source: str) -> float:
-    """In seconds, as the file declares it, or 0 if it does not."""
+    """Give the seconds that the file declares, or 0 if it does not."""
     with open_container(source) as container:
         return (container.duration or 0) / 1e6

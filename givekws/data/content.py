@@ -19,7 +19,9 @@ HASH, FAULT, FACE = range(3)
 
 @dataclass
 class Content:
-    """By utterance: the hashes of each stream, why it cannot be read, and whether its video has yet to be cropped."""
+    """These are by utterance: the hashes of each stream, why it cannot be read, and whether its video has yet to be
+    cropped.
+    """
 
     hashes: dict[str, dict[str, str]] = field(default_factory=lambda: {stream: {} for stream in MEDIA})
     faults: dict[str, str] = field(default_factory=dict)

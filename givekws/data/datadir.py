@@ -128,7 +128,10 @@ class DataDir:
         return replace(self, clips=clips, trials=trials, phones=phones, words=words, merged=merged)
 
     def having(self, stream: str, names: Iterable[str] | None = None) -> list[Clip]:
-        """The clips, or the named ones, that have a stream. Those of one recording come together, to be read once."""
+        """Give the clips, or the named ones, that have a stream.
+
+        Those of one recording come together, to be read once.
+        """
         clips = self.clips.values() if names is None else (self.clips[name] for name in set(names))
         return sorted((clip for clip in clips if clip.has(stream)), key=lambda c: (c.recording, c.start, c.id))
 
@@ -158,14 +161,14 @@ class DataDir:
         return sources + [str(file) for file in self.textgrids.values()]
 
     def fingerprint(self, stream: str, hashes: Mapping[str, str], clips: Iterable[Clip] | None = None) -> str:
-        """Changes when the text, audio or video of these clips does, and not with where it lies."""
+        """Give a hash that changes when the text, audio or video of these clips does, and not with where it lies."""
         clips = self.having(stream) if clips is None else clips
         if stream == "text":
             return digest([(clip.id, clip.text) for clip in clips])
         return digest([f"{clip.id} {hashes[getattr(clip, stream)]} {clip.start} {clip.end}" for clip in clips])
 
     def content(self, hashes: Mapping[str, str]) -> str:
-        """Changes with anything in it but paths."""
+        """Give a hash that changes with anything in it but paths."""
         return digest(
             [self.fingerprint(stream, hashes) for stream in ("text", *MEDIA)],
             [(clip.recording, clip.speaker) for clip in self.clips.values()],
@@ -180,13 +183,13 @@ def is_data_dir(folder: Path) -> bool:
 
 
 def spk2utt(speakers: Mapping[str, str]) -> list[str]:
-    """That table's lines, from each utterance's speaker."""
+    """Give that table's lines, from each utterance's speaker."""
     pairs = sorted((speaker, name) for name, speaker in speakers.items())
     return [" ".join([speaker, *(name for _, name in own)]) for speaker, own in groupby(pairs, lambda pair: pair[0])]
 
 
 def missing_recordings(folder: Path) -> set[str]:
-    """Those whose audio or video file does not exist."""
+    """Find the recordings whose audio or video file does not exist."""
     missing: dict[str, str] = {}
     for name in SCP.values():
         _read_sources(folder / name, [], missing)
@@ -207,7 +210,7 @@ def _read_sources(path: Path, problems: list[str], missing: dict[str, str]) -> d
 
 
 def _base(folder: Path, table: Table) -> Path:
-    """Where relative paths start: the corpus that holds the data directory, else where Kaldi would start them."""
+    """Find where relative paths start: the corpus that holds the data directory, else where Kaldi would start them."""
     corpus = folder.resolve().parent if folder.name == ".." else folder.parent
     words = [word for _, source in table.values() for word in source_words(source) if word[:1] != "/"]
     bases = (base for base in (corpus, Path.cwd(), folder) if any(len(w) < 256 and (base / w).is_file() for w in words))

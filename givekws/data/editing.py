@@ -62,7 +62,7 @@ def fix(folder: Path) -> str:
 
 
 def choose(data: DataDir, how: str, number: int) -> list[str]:
-    """Ids of `number` utterances, spread evenly or chosen as a flag of Kaldi's subset_data_dir.sh says."""
+    """Give ids of `number` utterances, spread evenly or chosen as a flag of Kaldi's subset_data_dir.sh says."""
     names, by_speaker = sorted(data.clips), defaultdict(list)
     for name in names:
         by_speaker[data.clips[name].speaker].append(name)
@@ -83,7 +83,7 @@ def choose(data: DataDir, how: str, number: int) -> list[str]:
 
 
 def subset(data: DataDir, names: Sequence[str]) -> DataDir:
-    """With the trials whose two clips are both in it."""
+    """Take these utterances, with the trials whose two clips are both among them."""
     kept = set(names) & data.clips.keys()
     if not kept:
         raise UserError("none of the listed utterances or speakers is in the data directory")
@@ -118,7 +118,7 @@ def combine(parts: Mapping[Path, DataDir]) -> DataDir:
 
 
 def save(data: DataDir, folder: Path, sources: Sequence[Path]) -> None:
-    """With absolute paths to the media, so that it works wherever it lies."""
+    """Write it with absolute paths to the media, so that it works wherever it lies."""
     further = _further(sources, {key: {getattr(clip, key) for clip in data.clips.values()} for key in FURTHER})
     if backup := _back_up(folder, [*TABLES, *_further_names(folder)]):
         log.info(f"the tables that {folder} held are in {backup}")
@@ -135,7 +135,7 @@ def _further_names(folder: Path) -> dict[str, str]:
 
 
 def _further(folders: Sequence[Path], present: Mapping[str, set[str]]) -> dict[str, list[str]]:
-    """The lines of those tables that all the folders have, for the keys that are present."""
+    """Give the lines of those tables that all the folders have, for the keys that are present."""
     tables = {}
     for name, key in _further_names(folders[0]).items():
         if all((folder / name).is_file() for folder in folders):

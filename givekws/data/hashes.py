@@ -19,7 +19,7 @@ def serially(name: str, function: Callable[[Any], Any], items: Sequence[Any]) ->
 
 
 def hash_sources(sources: Iterable[str], run: Map = serially, cache: Path | None = None) -> dict[str, str]:
-    """Of each file, part of a file, and command with the files that it names. `cache` spares untouched files."""
+    """Hash each file, part of a file, and command with the files that it names. `cache` spares untouched files."""
     commands, entries, files = {}, {}, []
     for source in dict.fromkeys(sources):
         if is_command(source):
@@ -51,7 +51,10 @@ def _hash_files(files: list[str], run: Map, cache: Path | None) -> dict[str, str
 
 
 def _state(file: str) -> str:
-    """Changes whenever the file does. A copy that keeps the time of modification still gets a new time of change."""
+    """Give a hash that changes whenever the file does.
+
+    A copy that keeps the time of modification still gets a new time of change.
+    """
     status = os.stat(file)  # noqa: PTH116 (for millions of files, Path is slow)
     state = f"{file} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     return hashlib.sha256(os.fsencode(state)).hexdigest()[:20]

@@ -42,7 +42,7 @@ def hit_lines(form: str, hits: Sequence[Hit], keywords: Sequence[str], kwlist: s
 
 
 def recording_id(file: str) -> str:
-    """Without its folder and a media file's suffix, as a reference names it."""
+    """Give a file's name without its folder and a media suffix, as a reference has it."""
     return keyword_id(Path(file).stem if Path(file).suffix.lower() in AUDIO_SUFFIXES | VIDEO_SUFFIXES else file)
 
 

@@ -38,12 +38,12 @@ def keyword_id(text: str) -> str:
 
 
 def looks_like_id(word: str) -> bool:
-    """Such as kw1, KW101-0001, term3 or bin_blue."""
+    """Tell whether a word is like kw1, KW101-0001, term3 or bin_blue."""
     return bool(_ID.fullmatch(word))
 
 
 def read_keywords(path: Path) -> dict[str, str]:
-    """Each keyword's text by its id, which is the text with underscores unless the file gives one."""
+    """Give each keyword's text by its id, which is the text with underscores unless the file gives one."""
     content = path.read_bytes()  # once, since it may be a pipe
     if is_xml(content):
         listed = parse_xml(path, content, "kwlist").iter("kw")

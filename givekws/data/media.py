@@ -31,7 +31,7 @@ class Stretch:
         self.values = read_stream(stream, self.first / self.rate, end)
 
     def cut(self, clip: Clip) -> np.ndarray:
-        """The clip's (samples,) or (frames, 96, 96, 3) RGB bytes."""
+        """Give the clip's (samples,) or (frames, 96, 96, 3) RGB bytes."""
         end = self._end(clip)
         if self.kind == "audio":
             first = min(round(clip.start * SAMPLE_RATE) - self.first, len(self.values) - 1)
@@ -59,11 +59,11 @@ def stretches(stream: str, clips: Iterable[Clip]) -> Iterator[list[Clip]]:
 
 
 def read_media(stream: str, clips: Iterable[Clip]) -> Iterator[np.ndarray]:
-    """Each clip's "audio" or "video", in order."""
+    """Yield each clip's "audio" or "video", in order."""
     for neighbours in stretches(stream, clips):
         yield from map(Stretch(stream, neighbours).cut, neighbours)
 
 
 def clip_seconds(clip: Clip) -> float:
-    """By its segment, or as its file declares."""
+    """Give a clip's length by its segment, or as its file declares."""
     return (clip.end or duration(str(clip.audio or clip.video))) - clip.start

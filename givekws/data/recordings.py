@@ -75,7 +75,7 @@ class Recording:
 
     @classmethod
     def of_file(cls, path: str | os.PathLike, wanted: Collection[str], audio_track: int | None = None) -> "Recording":
-        """With those of the wanted streams that the file has."""
+        """Take those of the wanted streams that the file has."""
         source = file_source(path)
         sources: dict[str, Source] = {s: source for s in MEDIA if s in wanted and has_stream(source, s)}
         if not sources:
@@ -114,7 +114,7 @@ class Recording:
         return replace(self, sources=self.sources | {"video": str(crop.file)})
 
     def head(self, frames: int) -> Block:
-        """The first so many frames, or all that there are."""
+        """Give the first so many frames, or all that there are."""
         return next(self.blocks(frames, 0))
 
     def blocks(self, step: int, overlap: int) -> Iterator[Block]:
@@ -163,7 +163,7 @@ class _Crop:
 
 @functools.lru_cache(maxsize=16)
 def _crop(source: str, version: str, audio_track: int | None) -> _Crop:
-    """Kept, for a recording's other segments and later queries."""
+    """The crop is kept, for a recording's other segments and later queries."""
     return _Crop(source, audio_track)
 
 

@@ -66,7 +66,7 @@ class Trials:
         return trials
 
     def contradictions(self) -> Iterator[tuple[int, int]]:
-        """The positions of trials that give one pair both labels."""
+        """Yield the positions of trials that give one pair both labels."""
         first: dict[tuple[str, str], int] = {}
         for position, pair in enumerate(self):
             earlier = first.setdefault(pair, position)
@@ -100,7 +100,7 @@ def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
 
 
 def read_scores(path: Path, trials: Trials) -> np.ndarray:
-    """Each trial's score, joined by key: the file may be in any order and hold other pairs too."""
+    """Give each trial's score, joined by key: the file may be in any order and hold other pairs too."""
     problems = []
     scores: dict[tuple[str, str], float] = {}
     for number, fields in read_rows(path):

@@ -35,7 +35,7 @@ RENAMES = {
 
 
 class Settings(NamedTuple):
-    """By their names in a checkpoint. The defaults are Base's."""
+    """The network's sizes, by their names in a checkpoint. The defaults are Base's."""
 
     encoder_layers: int = 12
     encoder_embed_dim: int = 768
@@ -136,7 +136,7 @@ def _settings(cfg: dict[str, Any], source: str) -> Settings:
 
 
 def _convert(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """fairseq's tensors under our names, with keys and values joined and the weight norm multiplied out."""
+    """Give fairseq's tensors under our names, with keys and values joined and the weight norm multiplied out."""
     state = {}
     for name, tensor in weights.items():
         for theirs, ours in RENAMES.items():

@@ -70,22 +70,24 @@ class TextEncoder(Encoder):
         return text.split()
 
     def units(self, word: str) -> list[str]:
-        """A word's units, which are also the aligner's lexicon."""
+        """Give a word's units, which are also the aligner's lexicon."""
         raise NotImplementedError
 
     def pronunciations(self, word: str) -> list[list[str]]:
-        """All the ways to say a word, starting with its `units`."""
+        """Give all the ways to say a word, starting with its `units`."""
         return [self.units(word)]
 
     def given_units(self, names: list[str]) -> list[str]:
-        """The units that a user has written between slashes."""
+        """Give the units that a user has written between slashes."""
         units = {unit.strip("/"): unit for unit in self.inventory} if names else {}
         for name in (name for name in names if name not in units):
             raise unknown("unit", name, units)
         return [units[name] for name in names]
 
     def spoken(self, text: str) -> list[Word]:
-        """What a transcript or a keyword says: tags are no words, and units between slashes overrule the encoder's."""
+        """Give what a transcript or a keyword says: tags are no words, and units between slashes overrule the
+        encoder's.
+        """
         words = []
         for part in text_parts(text):
             if part.units:

@@ -7,7 +7,7 @@ from givekws.text.spoken_english import spoken_english
 
 
 def english_words(text: str, known: Container[str] = ()) -> list[str]:
-    """As `spoken_english` gives them. Other scripts and symbols are refused."""
+    """Give the words as `spoken_english` has them. Other scripts and symbols are refused."""
     words = spoken_english(text, known)
     for word in words:
         if not "a" <= word[0] <= "z":

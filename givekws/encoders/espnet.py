@@ -40,7 +40,7 @@ class Espnet(Encoder):
         self.load_state_dict(state)
 
     def _build(self, text: str) -> None:
-        """Only the parts before the decoder, so that no token list or statistics file is needed."""
+        """Build only the parts before the decoder, so that no token list or statistics file is needed."""
         try:
             from espnet2.tasks import asr
         except ImportError as error:

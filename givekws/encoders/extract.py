@@ -86,7 +86,7 @@ def check_texts(encoder: TextEncoder, clips: Sequence[Clip]) -> None:
 
 
 def has_words(encoder: TextEncoder, text: str) -> bool:
-    """Refuses what `TextEncoder.spoken` would, without taking the time to pronounce the words."""
+    """Refuse what `TextEncoder.spoken` would, without taking the time to pronounce the words."""
     words = [encoder.given_units(part.units) or encoder.words(part.written) for part in text_parts(text)]
     return any(words)
 

@@ -55,13 +55,13 @@ def record_encoder(folder: Path) -> None:
 
 
 def has_its_code(folder: Path) -> bool:
-    """Whether the code of a model's encoder is known to be as it was."""
+    """Tell whether the code of a model's encoder is known to be as it was."""
     settings, recorded = describe_encoder(folder), _behaviour(folder)
     return bool(recorded) and not changes(recorded["code"], encoder_code(settings["stream"], settings["name"]))
 
 
 def describe_encoder(folder: Path) -> dict[str, Any]:
-    """What `save_encoder` noted, without loading the encoder."""
+    """Give what `save_encoder` noted, without loading the encoder."""
     return read_yaml(folder / SETTINGS)
 
 
@@ -103,7 +103,9 @@ def _restore(folder: Path, settings: dict[str, Any]) -> Encoder:
 
 @torch.random.fork_rng(devices=[])
 def _probe(folder: Path, settings: dict[str, Any]) -> list[np.ndarray]:
-    """The features of a few fixed clips, from a copy of the encoder, which may note things on itself as it runs."""
+    """Give the features of a few fixed clips, from a copy of the encoder, which may note things on itself
+    as it runs.
+    """
     torch.default_generator.manual_seed(0)
     encoder, rng, inputs = _restore(folder, settings), np.random.RandomState(0), []
     if isinstance(encoder, TextEncoder):

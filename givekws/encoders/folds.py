@@ -38,7 +38,10 @@ class FoldEncoder(Encoder):
 
 
 def split_into_folds(clips: Sequence[Clip]) -> list[list[Clip]]:
-    """By speaker or else by recording, since clips of one recording may overlap. Failing both, into runs of clips."""
+    """Split by speaker or else by recording, since clips of one recording may overlap.
+
+    Failing both, into runs of clips.
+    """
     speakers_are_named = any(clip.speaker != clip.id for clip in clips)
     for key in ("speaker", "recording") if speakers_are_named else ("recording",):
         sizes = Counter(getattr(clip, key) for clip in clips)
@@ -54,7 +57,9 @@ def split_into_folds(clips: Sequence[Clip]) -> list[list[Clip]]:
 def fit_mapping(
     twin: Encoder, encoder: Encoder, stream: str, clips: Sequence[Clip], runtime: Runtime
 ) -> dict[str, Tensor]:
-    """By ridge regression on clips that both have learnt from, so that it does not learn to mend the twin's errors."""
+    """Fit it by ridge regression on clips that both have learnt from, so that it does not learn to mend the twin's
+    errors.
+    """
     chosen = [clips[i] for i in np.sort(np.random.default_rng(0).permutation(len(clips))[:MAPPED_CLIPS])]
     x, y = (
         torch.from_numpy(np.concatenate([features for _, features in extract(each, stream, chosen, runtime)])).double()

@@ -106,7 +106,7 @@ class G2p(TextEncoder):
         return Frames.pad([torch.cat([self._decode(*line.split("/"))[1] for line in lines]) for lines in texts])
 
     def _decode(self, word: str, phones: str = "") -> tuple[list[str], Tensor]:
-        """Along these phones, or else along the word's usual ones."""
+        """Decode along these phones, or else along the word's usual ones."""
         if (word, phones) not in self._decoded:
             forced = phones or self._known.get(word) or LETTER_A.get(word, "")
             with torch.no_grad(), full_precision(self.entries.device):
@@ -130,7 +130,7 @@ class G2p(TextEncoder):
         return phones, torch.stack(states)
 
     def _read_lexicon(self, path: Path) -> dict[str, list[str]]:
-        """Each word's pronunciations."""
+        """Give each word's pronunciations."""
         entries: dict[str, list[str]] = {}
         for number, word, phones in read_lexicon(path):
             phones = [phone.upper() for phone in phones]

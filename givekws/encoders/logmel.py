@@ -14,7 +14,7 @@ PEAK = 1.3  # about that of speech at an ordinary level
 
 
 def mel_filters(bands: int) -> Tensor:
-    """(bands, 201) triangles of equal area on Slaney's scale, which is linear to 1 kHz and logarithmic above."""
+    """Give (bands, 201) triangles of equal area on Slaney's scale, which is linear to 1 kHz and logarithmic above."""
     step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(SAMPLE_RATE / 2 / 1000) / step, bands + 2)
     edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * step))
@@ -25,7 +25,7 @@ def mel_filters(bands: int) -> Tensor:
 
 
 def log_mel(samples: Tensor, filters: Tensor, frames: int, level: bool) -> Tensor:
-    """(batch, bands, frames) of zero-padded (batch, samples).
+    """Give (batch, bands, frames) of zero-padded (batch, samples).
 
     The floor lies 80 dB under a clip's peak. `level` moves every peak to `PEAK`, so that all padding looks alike.
     """

@@ -13,7 +13,7 @@ MOST_PRONUNCIATIONS = 4  # of a keyword. Each makes its search take longer
 
 
 def known_units(encoder: TextEncoder) -> Callable[[str | None], tuple[str, ...]]:
-    """Gives a transcript's units without stress marks, or none if it cannot be pronounced."""
+    """Make a function that gives a transcript's units without stress marks, or none if it cannot be pronounced."""
 
     @functools.cache
     def units(text: str | None) -> tuple[str, ...]:
@@ -25,7 +25,7 @@ def known_units(encoder: TextEncoder) -> Callable[[str | None], tuple[str, ...]]
 
 
 def phrases(encoder: TextEncoder) -> Callable[[str | None], Phrase]:
-    """Gives a transcript's `Phrase`. One that cannot be pronounced counts by its spelling."""
+    """Make a function that gives a transcript's `Phrase`. One that cannot be pronounced counts by its spelling."""
 
     @functools.cache
     def joined(*units: str) -> str:
@@ -42,7 +42,7 @@ def phrases(encoder: TextEncoder) -> Callable[[str | None], Phrase]:
 
 
 def pronounced(encoder: TextEncoder, text: str) -> list[str]:
-    """The likeliest ways to say a keyword, each as a text that gives its units: "read /R EH1 D/ it /IH1 T/"."""
+    """Give the likeliest ways to say a keyword, each as a text that gives its units: "read /R EH1 D/ it /IH1 T/"."""
     words = [word for word in encoder.spoken(text) if word.units]
     choices = [
         [f"{word.spelling} /{' '.join(unit.strip('/') for unit in units)}/" for units in encoder.ways_to_say(word)]

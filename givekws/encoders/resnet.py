@@ -25,7 +25,7 @@ def grey(rgb: Tensor) -> Tensor:
 
 
 def weights_source(name: str, checkpoint: str | None, random_weights: bool) -> str | None:
-    """The checkpoint to load, or None if random weights were asked for."""
+    """Give the checkpoint to load, or None if random weights were asked for."""
     if not checkpoint and not random_weights:
         raise UserError(f"{name} needs its weights: give the option 'checkpoint', or 'random_weights: true' for none")
     return None if random_weights else checkpoint

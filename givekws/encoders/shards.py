@@ -50,7 +50,7 @@ class Shard:
 def stream_features(
     encoder: Path | Choice, stream: str, clips: Sequence[Clip], augmentation: Augmentation, runtime: Runtime, jobs: Jobs
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Each clip's features, in order."""
+    """Yield each clip's features, in order."""
     with jobs.scratch() as scratch:
         parts = [
             Shard(encoder, stream, part, augmentation, runtime, scratch / f"{number}.ark", jobs.cores, compress=False)

@@ -82,7 +82,9 @@ class Lexicon(_Numbered):
         return self._known[word]
 
     def _split(self, stretch: str) -> list[str]:
-        """Only next to a letter of a script without spaces: elsewhere a word's parts would be pronounced wrongly."""
+        """Split only next to a letter of a script without spaces: elsewhere a word's parts would be
+        pronounced wrongly.
+        """
         best: dict[int, list[str]] = {0: []}
         for end in range(1, len(stretch) + 1):
             if end == len(stretch) or _UNSPACED.search(stretch[end - 1 : end + 1]):
@@ -154,7 +156,7 @@ class SentencePiece(_Numbered):
         return [self.inventory[number] for number in self._pieces.encode(word)]
 
     def _unspaced(self, stretch: str) -> list[str]:
-        """Its pieces, with the bytes of an unknown character together."""
+        """Give its pieces, with the bytes of an unknown character together."""
         found, pending = list[str](), b""
         for number in self._pieces.encode(stretch):
             piece = self._pieces.id_to_piece(number)

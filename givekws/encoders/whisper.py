@@ -138,7 +138,7 @@ class Whisper(Encoder):
         return torch.cat([F.layer_norm(stem[:, :frames], stem.shape[2:]), encoded], 2) if self.with_stem else encoded
 
     def _stem(self, samples: Tensor, frames: int) -> Tensor:
-        """(batch, frames, dim). The convolutions look one frame further than they write."""
+        """Give (batch, frames, dim). The convolutions look one frame further than they write."""
         mel = log_mel(samples, self.filters, min(2 * frames + 2, FULL_FRAMES), level=not self.exact)
         return F.gelu(self.conv2(F.gelu(self.conv1(mel)))).mT[:, :frames]
 

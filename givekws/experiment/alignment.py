@@ -24,7 +24,7 @@ def align_into(dump: Dump, data: DataDir, text_encoder: Path, aligner: Choice, j
 
 
 def align_alone(data: DataDir, model: ModelFolder | None, overrides: Sequence[str], jobs: Jobs) -> Aligned:
-    """With a model's aligner and text encoder or the default ones, unless the overrides name others."""
+    """Align with a model's aligner and text encoder or the default ones, unless the overrides name others."""
     layer = parse_overrides(overrides)
     config = merge_layers([("the model", model.config.model_dump() if model else {}), ("--set", layer)])
     theirs = model and not any(key.startswith("text_encoder") for key in layer)

@@ -106,7 +106,7 @@ class SystemScores:
         return scores_file(self.path, name, condition)
 
     def changed(self, name: str, condition: str) -> list[str]:
-        """Why these scores are to be made, or nothing if they are up to date."""
+        """Tell why these scores are to be made, or nothing if they are up to date."""
         scores, expected = self.scores(name, condition), self.expected(name, condition)
         if "depends_on" not in (notes := read_notes(scores)):
             return [MISSING]
@@ -114,11 +114,11 @@ class SystemScores:
         return changes(notes["depends_on"], expected["depends_on"]) or (["the data"] if files else [])
 
     def made_from(self, name: str) -> list[Path]:
-        """The files by which commands that know nothing of recipes can tell that the scores are old."""
+        """Give the files by which commands that know nothing of recipes can tell that the scores are old."""
         return [self.folder.path / WEIGHTS, self.plan.work.data / name / CONTENT]
 
     def expected(self, name: str, condition: str) -> dict[str, Any]:
-        """What to note with the scores, beside the heads."""
+        """Give what to note with the scores, beside the heads."""
         chosen = self.sets[name].inputs[condition].condition
         depends_on = {"the model": self.folder.fingerprint, "the features": self.sets[name].fingerprint(condition)}
         return {

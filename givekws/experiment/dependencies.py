@@ -38,7 +38,7 @@ def features_code(encoder: type, augmentation: Augmentation) -> list[Code]:
 
 
 def identity(registry: Registry, choice: Choice, work: WorkDir) -> str:
-    """A hash of a plugin's name, options and code."""
+    """Give a hash of a plugin's name, options and code."""
     options = {key: by_content(value, work) for key, value in choice.options.items()}
     return digest(choice.name, options, stage_code(registry[choice.name]))
 

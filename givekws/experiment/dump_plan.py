@@ -49,7 +49,7 @@ class FeatureDump:
     folds: Sequence[Fold]  # if the encoder was fitted on these very clips
 
     def by_encoder(self) -> list[tuple[Path, Sequence[Clip]]]:
-        """The encoder that each clip goes through."""
+        """Give the encoder that each clip goes through."""
         if not self.folds:
             return [(self.encoder, self.clips)]
         names = {clip.id for clip in self.clips}
@@ -172,7 +172,7 @@ class DumpPlan:
         return NoiseBank(self.babble(training)[0].require())
 
     def _inputs(self, name: str) -> dict[str, ConditionDumps]:
-        """A set's features by the name of their condition. The first leaves the clips unchanged."""
+        """Give a set's features by the name of their condition. The first leaves the clips unchanged."""
         training, found = name == "train", {}
         conditions = training_conditions if training else evaluation_conditions
         for c in conditions(self.config, self.data(name), lambda: self.bank(training), "video" in self.encoders):
@@ -211,7 +211,7 @@ class DumpPlan:
         return FeatureDump(dump, encoder, stream, clips, augmentation, folds)
 
     def _choose_clips(self, name: str, stream: str, sides: tuple[str, ...]) -> tuple[list[Clip], str]:
-        """Those on these sides of the set's trials, or all of them; and their fingerprint."""
+        """Give the clips on these sides of the set's trials, or all of them, and their fingerprint."""
         data = self.work.sets[name]
         clips = data.having(stream, [clip for side in sides for clip in getattr(data.trials, side)] if sides else None)
         return clips, data.fingerprint(stream, self.work.hashes(name), clips)

@@ -108,11 +108,11 @@ class Experiment:
         return corpora.build(Choice("misp_qeks" if self.miniature else self.layout, {}))
 
     def in_turn(self) -> AbstractContextManager[object]:
-        """Keeps other runs out of the experiment, and waits while one is in it."""
+        """Keep other runs out of the experiment, and wait while one is in it."""
         return in_turn(self.path / LOCK, f"working in {self.path}") if self.path.is_dir() else nullcontext()
 
     def sets_used(self, sets: Mapping[str, DataDir]) -> dict[str, DataDir]:
-        """All of them, but for `train` when a model is only scored."""
+        """Give all the sets, but for `train` when a model is only scored."""
         return {name: self.as_configured(name, sets[name]) for name in sets if self.trains or name != "train"}
 
     def as_configured(self, name: str, data: DataDir) -> DataDir:

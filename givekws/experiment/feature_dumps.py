@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def dump_features(plan: DumpPlan, sets: list[str]) -> None:
-    """All that these sets lack, in every condition."""
+    """Make all the features that these sets lack, in every condition."""
     _prepare_noise(plan, sets)
     wanted = {f.dump.path.name: f for name in sets for inputs in plan.inputs(name).values() for f in inputs.all}
     with ExitStack() as locks:  # taken in one order, so that two runs cannot wait for each other

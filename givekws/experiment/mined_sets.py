@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def holds_sentences(experiment: Experiment, sets: Mapping[str, DataDir]) -> bool:
-    """No set has trials, and there is a set to evaluate on or a transcript too long to be a keyword."""
+    """Tell whether no set has trials, and there is a set to evaluate on or a transcript too long to be a keyword."""
     if "train" not in sets or any(data.trials for data in sets.values()):
         return False
     if sets.keys() - {"train", "dev"}:
@@ -113,7 +113,7 @@ def _mine(experiment: Experiment, sentences: Mapping[str, DataDir], made_from: o
 
 
 def _align_sentences(experiment: Experiment, data: DataDir, encoder: TextEncoder, made_from: object) -> Aligned:
-    """Their word times, which are kept apart from the mined sets: a copy of the corpus must get the very same."""
+    """Give their word times, which are kept apart from the mined sets: a copy of the corpus must get the very same."""
     dump = Dump.of(experiment.work.dump, "sentences", 1, made_from, list(data.clips))
     with dump.claim() as missing:
         if missing:

@@ -37,7 +37,7 @@ class _Ready(NamedTuple):
 
 
 def check_start(experiment: Experiment) -> None:
-    """Before a run's first stage: the device, and what an earlier version has left."""
+    """Check the device and what an earlier version has left, before a run's first stage."""
     experiment.hardware.check()
     upgrade.announce(experiment.work)
     if experiment.trains and {2, 3, 4} & set(experiment.stages):

@@ -31,7 +31,7 @@ from givekws.registry import Choice
 
 
 def probe_encoders(plan: DumpPlan, sets: list[str]) -> dict[str, dict[str, Any]]:
-    """By stream. The alignment and each probe are dumps, so systems share them."""
+    """Give each stream's accuracies. The alignment and each probe are dumps, so systems share them."""
     features, work, aligner = {name: plan.unchanged(name) for name in sets}, plan.work, plan.config.choice("aligner")
     units = known_units(load_text_encoder(plan.encoders["text"]))
     chosen = sample([(name, clip) for name in sets for clip in features[name]["audio"].clips if units(clip.text)])
@@ -83,7 +83,7 @@ def probe_data(
     batches: int,
     hardware: Hardware,
 ) -> Probed:
-    """One encoder on a data directory, with the phone times in `ctm`, the data's own, or else aligned ones."""
+    """Probe one encoder on a data directory, with the phone times in `ctm`, the data's own, or else aligned ones."""
     encoder = open_encoder(stream, source)
     phones = by_utterance(read_alignment(ctm), data.clips.values()) if ctm else data.phones
     timed = bool(ctm or phones)

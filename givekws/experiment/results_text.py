@@ -119,7 +119,7 @@ def _training(model: ModelFolder) -> str:
 
 
 def _beside_the_paper(experiment: Experiment, config: Config, results: Results) -> list[str]:
-    """The recipe's published row for this lip encoder and fusion, if it has one."""
+    """Give the recipe's published row for this lip encoder and fusion, if it has one."""
     file = experiment.options.recipe / PUBLISHED
     if experiment.work.sources.synthetic or not file.exists():
         return []

@@ -70,7 +70,7 @@ def check_losses(experiment: Experiment, name: str, data: DataDir) -> None:
 
 
 def with_relative_crops(experiment: Experiment, data: DataDir) -> DataDir:
-    """For a data directory in the work directory, so that the two may move together."""
+    """Name the crops by paths from the data directories, so that the two may move together."""
     work, crops = experiment.work, _cropped(experiment, data)
     mouths = Path(os.path.relpath(work.dump.parent.resolve() / work.dump.name / MOUTHS, work.data.resolve()))
     moved = {c.id: replace(c, video=str(mouths / Path(str(c.video)).relative_to(work.dump / MOUTHS))) for c in crops}
@@ -83,7 +83,7 @@ def _cropped(experiment: Experiment, data: DataDir) -> list[Clip]:
 
 
 def write_sheet(experiment: Experiment, data: DataDir, folder: Path) -> bool:
-    """If any of the set's video was cropped."""
+    """Write a contact sheet if any of the set's video was cropped, and tell whether it was."""
     if cropped := _cropped(experiment, data):
         write_contact_sheet(folder / SHEET, cropped)
     return bool(cropped)

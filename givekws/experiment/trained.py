@@ -34,7 +34,7 @@ NOT_LEARNT_FROM = (
 
 
 def model_settings(plan: DumpPlan) -> dict[str, Any]:
-    """All that makes the model what it is, under the names that a refusal shows."""
+    """Give all that makes the model what it is, under the names that a refusal shows."""
     config, trials = plan.config, plan.train.trials
     settings = {
         key: by_content(value, plan.work) if "_conf." in key else value
@@ -53,7 +53,10 @@ def model_settings(plan: DumpPlan) -> dict[str, Any]:
 
 
 def is_trained(experiment: Experiment, settings: dict[str, Any], started: dict[str, Any] | None) -> bool:
-    """Whether the model is there already. Refuses to train over a model or a checkpoint that has other settings."""
+    """Tell whether the model is there already.
+
+    Refuses to train over a model or a checkpoint that has other settings.
+    """
     path, epochs = experiment.path, experiment.config.training.epochs
     model = ModelFolder.open(path / "model") if is_model(path / "model") else None
     if model and not changes(model.training.get("settings", {}), settings):

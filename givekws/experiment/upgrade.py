@@ -26,7 +26,10 @@ SHIPPED_CHANGES = {
 
 
 def kept_model(path: Path, config: Config, corpus: Path | str | None) -> ModelFolder | None:
-    """The model in that folder, if 0.1.0 trained it on this corpus as the configuration asks. It is only scored."""
+    """Give the model in that folder, if 0.1.0 trained it on this corpus as the configuration asks.
+
+    It is only scored.
+    """
     if not is_model(path) or (model := ModelFolder.open(path)).behaviour:
         return None
     words = shlex.split(model.training.get("command", ""))
@@ -41,7 +44,7 @@ def kept_model(path: Path, config: Config, corpus: Path | str | None) -> ModelFo
 
 
 def announce(work: WorkDir) -> None:
-    """Once for a work directory."""
+    """Say what the upgrade means, once for a work directory."""
     if work.sources.givekws == "0.1.0":
         log.warning(
             f"{work.path} was made by givekws 0.1.0. Its models are kept and scored as they are. Data directories, "
@@ -52,7 +55,7 @@ def announce(work: WorkDir) -> None:
 
 
 def refuse_old_training(work: WorkDir, experiment: Path, stages: range, overwrite: bool) -> None:
-    """For a run that would train. It is told now, not after hours of dumping features."""
+    """Refuse a run that would train on what 0.1.0 has left. It is told now, not after hours of dumping features."""
     train = work.data / "train"
     if 1 not in stages and work.sources.sets and train.exists() and not (train / CONTENT).exists():
         raise UserError(

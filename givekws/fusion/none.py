@@ -6,6 +6,8 @@ from givekws.fusion.base import Fusion, fusions
 
 @fusions.register("none")
 class NoFusion(Fusion):
+    """Gives the (batch, time, audio_dim) audio as it is."""
+
     def __init__(self) -> None:
         super().__init__()
 

@@ -170,7 +170,7 @@ def _speech(
 
 
 def _stretches(clips: Sequence[Clip]) -> Iterator[list[Clip]]:
-    """Clips that overlap or touch in one recording, so that all of their speech has a transcript."""
+    """Yield clips that overlap or touch in one recording, so that all of their speech has a transcript."""
     stretch: list[Clip] = []
     for clip in clips:
         end = max((other.end or 0 for other in stretch), default=0)
@@ -185,7 +185,9 @@ def _stretches(clips: Sequence[Clip]) -> Iterator[list[Clip]]:
 def _may_hold(
     stretch: Sequence[Clip], keyword: Clip, partners: set[tuple[str, str]], phrase_of: Callable[[str | None], Phrase]
 ) -> bool:
-    """By the transcripts or, without them, by the trials: two clips of one keyword often meet, or share a partner."""
+    """Tell by the transcripts or, without them, by the trials: two clips of one keyword often meet, or
+    share a partner.
+    """
     if (words := phrase_of(keyword.text).words) and all(clip.text for clip in stretch):
         return all(any(phrase_of(clip.text).holds(Phrase((word,))) for clip in stretch) for word in words)
     own = {keyword.id} | {b for a, b in partners if a == keyword.id} | {a for a, b in partners if b == keyword.id}

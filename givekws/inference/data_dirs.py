@@ -35,7 +35,7 @@ SENTENCES = 8  # in a shard
 
 
 def read_queries(folder: Path) -> DataDir:
-    """A data directory whose utterances may be sentences, or a set of MISP-QEKS as it was handed out."""
+    """Read a data directory whose utterances may be sentences, or a set of MISP-QEKS as it was handed out."""
     if not is_data_dir(folder) and any(folder.glob("wav/pair_*")):
         data = read_pairs(folder)
         for name, reason in sorted(data.lost.items()):

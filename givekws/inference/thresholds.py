@@ -13,7 +13,7 @@ SEARCH_FALSE_ALARMS = 10.0  # for a keyword in an hour of speech
 
 
 class Thresholds:
-    """Those of a model folder. They are logits."""
+    """A model folder's thresholds. They are logits."""
 
     def __init__(self, path: Path) -> None:
         calibration = Calibration.read(path)

@@ -34,7 +34,7 @@ class Gpu(NamedTuple):
 
 
 def listed_gpus() -> list[Gpu]:
-    """Those that `CUDA_VISIBLE_DEVICES` allows, whether or not torch can use them."""
+    """List the GPUs that `CUDA_VISIBLE_DEVICES` allows, whether or not torch can use them."""
     fields = "--query-gpu=index,uuid,name,memory.free,compute_mode"
     try:
         listing = subprocess.run(
@@ -55,7 +55,10 @@ def listed_gpus() -> list[Gpu]:
 
 
 def torch_gpus(indices: Sequence[int]) -> list[Gpu]:
-    """By torch's numbers, which need not be the driver's. One that the driver does not list counts as empty."""
+    """Describe the GPUs by torch's numbers, which need not be the driver's.
+
+    One that the driver does not list counts as empty.
+    """
     import torch
 
     listed, gpus = {gpu.uuid: gpu for gpu in listed_gpus()}, []

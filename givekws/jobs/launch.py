@@ -47,7 +47,7 @@ class Array:
         return Path(self._numbered(self.log_name, number))
 
     def script(self, number: int, threads: int) -> str:
-        """Runs one job. Its log starts with the command and ends with the status."""
+        """Give the script that runs one job. Its log starts with the command and ends with the status."""
         command = self._numbered(self.command, number)
         return f"""
             exec >> {shlex.quote(str(self.log(number)))} 2>&1
@@ -119,7 +119,7 @@ def run_slurm(array: Array, at_once: int | None, threads: int | None, options: S
 
 
 def _wait(array: Array, job: str) -> None:
-    """Until every log has ended, or Slurm has had none of the jobs for a while: a shared file system may lag."""
+    """Wait until every log has ended, or Slurm has had none of the jobs for a while: a shared file system may lag."""
     waiting, gone, started = list(array.numbers), 0, time.monotonic()
     asked = started
     while gone < 2 and (waiting := [number for number in waiting if array.status(number) is None]):

@@ -48,7 +48,7 @@ class Launcher:
         return [str(Path(found).absolute()), *options]
 
     def requests(self, jobs: int, gpus: int, cores: int, together: bool) -> list[str]:
-        """The options for so many jobs, each with these GPUs and cores. Those in `cmd` itself win.
+        """Give the options for so many jobs, each with these GPUs and cores. Those in `cmd` itself win.
 
         Jobs that work `together` must all run at once.
         """
@@ -74,7 +74,10 @@ class Launcher:
 
     @contextmanager
     def plain_path(self, folder: Path) -> Iterator[Path]:
-        """A way to the logs' folder. Kaldi's launchers give it to a shell without quotes, so they may get a link."""
+        """Yield a way to the logs' folder.
+
+        Kaldi's launchers give it to a shell without quotes, so they may get a link.
+        """
         if self._runs_givekws or shlex.quote(str(folder)) == str(folder):
             yield folder
             return
@@ -101,7 +104,7 @@ class Launcher:
 
 
 def _largest_slurm_node() -> tuple[int, int]:
-    """Its cores and megabytes."""
+    """Give its cores and megabytes."""
     if not shutil.which("sinfo"):
         return 1, 0  # the launcher will say that there is no Slurm
     listing = subprocess.run(

@@ -29,7 +29,7 @@ LAG = 70  # seconds for which a shared file system may hide a new file
 
 
 def shards(items: Sequence[T], size: int | None = None) -> list[Sequence[T]]:
-    """Pieces of work. They do not depend on the number of jobs, so neither do the results."""
+    """Cut the items into pieces of work. They do not depend on the number of jobs, so neither do the results."""
     count = min(-(-len(items) // (size or SHARD)), MAX_SHARDS)
     return [items[number * len(items) // count : (number + 1) * len(items) // count] for number in range(count)]
 
@@ -54,7 +54,7 @@ class Jobs:
         self.launcher, self.logs, self.gpus, self.cores = launcher, logs, gpus, cores
 
     def run(self, name: str, tasks: Sequence[Task], cores: int | None = None) -> Generator[Any, None, None]:
-        """Results in the order of the tasks, under a progress bar. Only the tasks that are not done are run."""
+        """Give results in the order of the tasks, under a progress bar. Only the tasks that are not done are run."""
         pending = [task for task in tasks if not task.result.exists()]
         count = min(self.count, len(pending))
         with ExitStack() as stack:
@@ -77,7 +77,7 @@ class Jobs:
         keep: Path | None,
         size: int | None = None,
     ) -> Iterator[Any]:
-        """Each item's result, as plain data. With `keep`, finished shards stay there for a later call."""
+        """Yield each item's result, as plain data. With `keep`, finished shards stay there for a later call."""
         with self.scratch() as scratch:
             folder = keep or scratch
             parts = enumerate(shards(items, size))
@@ -105,7 +105,7 @@ class Jobs:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A private folder that all jobs can reach."""
+        """Yield a private folder that all jobs can reach."""
         if self.logs:
             self.logs.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".givekws", dir=self.logs, ignore_cleanup_errors=True) as folder:

@@ -81,7 +81,7 @@ def read_matrices(rspecifier: str) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def locate_matrices(rspecifier: str, keys: Container[str]) -> Located | Matrices:
-    """Where these keys' matrices lie or, if they cannot be read in place, the matrices themselves."""
+    """Give where these keys' matrices lie or, if they cannot be read in place, the matrices themselves."""
     files, _ = parse_specifier(rspecifier)
     if list(files) == ["scp"]:
         entries = [entry for entry in read_scp(files["scp"]) if entry[0] in keys]
@@ -107,7 +107,7 @@ def matrix_width(file: str, offset: int) -> int:
 
 
 def read_scp(name: str) -> list[tuple[str, str]]:
-    """Each key with its location, such as `feats.ark:17`."""
+    """Give each key with its location, such as `feats.ark:17`."""
     with _reading(name) as file:
         rows = [line.strip().split(maxsplit=1) for line in file.read().decode("utf-8-sig", "replace").splitlines()]
     for number, row in enumerate(rows, 1):

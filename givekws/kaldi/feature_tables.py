@@ -65,7 +65,7 @@ class FeatureTable:
         return cls(rspecifier, found) if isinstance(found, Located) else cls.from_matrices(found, rspecifier)
 
     def zeroed(self) -> "FeatureTable":
-        """Matrices of the same shapes, with zeros for values."""
+        """Give matrices of the same shapes, with zeros for values."""
         zeroed = copy.copy(self)
         zeroed._zeroed = True
         return zeroed

@@ -31,7 +31,7 @@ def read_table(path: Path, what: str, problems: list[str]) -> dict[str, tuple[in
 
 
 def read_lexicon(path: Path) -> list[tuple[int, str, list[str]]]:
-    """Each entry's line, word and phones, from a lexicon of Kaldi, MFA or CMU. The likeliest come first.
+    """Give each entry's line, word and phones, from a lexicon of Kaldi, MFA or CMU. The likeliest come first.
 
     Comments, Kaldi's entries for silence and noise, probabilities and `(2)` are left out.
     """

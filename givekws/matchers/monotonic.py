@@ -72,7 +72,9 @@ class Monotonic(Matcher):
 
 
 def path_weights(costs: Tensor, rows: Frames, columns: Frames, stall: float) -> Tensor:
-    """(batch, rows, columns): the logarithm of the summed weight of the corner-to-corner paths through each cell."""
+    """Give (batch, rows, columns): the logarithm of the summed weight of the corner-to-corner paths through
+    each cell.
+    """
     valid = rows.mask[:, :, None] & columns.mask[:, None]
     costs = costs * valid
     down, across = (
@@ -88,7 +90,7 @@ def path_weights(costs: Tensor, rows: Frames, columns: Frames, stall: float) -> 
 
 
 def _forward_sums(costs: Tensor, stall: float) -> Tensor:
-    """Over the paths from the first cell to each one. The steps along a row add up in one cumulative sum."""
+    """Sum over the paths from the first cell to each one. The steps along a row add up in one cumulative sum."""
     along = (costs - stall).cumsum(2)
     entering, sums = F.pad(costs.new_zeros(len(costs), 1), (0, costs.shape[2] - 1), value=NEVER), []
     for row, before in zip(along.unbind(1), (costs - along).unbind(1), strict=True):

@@ -66,7 +66,10 @@ class Speakers:
         return evidence + movement * (speech + IN_STEP * np.sign(change) * swell)
 
     def _loudness(self, frame: int) -> np.ndarray:
-        """Of the latest frames up to this one, from 0 to 1. Without audio, or in even noise, all count as speech."""
+        """Give the loudness of the latest frames up to this one, from 0 to 1.
+
+        Without audio, or in even noise, all count as speech.
+        """
         for _ in range(self._read, frame + 1):
             self._levels.append(next(self._unread, 0.0))
         self._read, levels = frame + 1, np.sqrt(self._levels)
@@ -75,7 +78,7 @@ class Speakers:
 
 
 def audio_levels(pieces: Iterable[np.ndarray]) -> Iterator[float]:
-    """The root mean square of the samples under each frame of video."""
+    """Yield the root mean square of the samples under each frame of video."""
     rest, step = np.zeros(0, np.float32), SAMPLE_RATE // FRAME_RATE
     for piece in pieces:
         samples = np.concatenate([rest, piece])

@@ -45,7 +45,12 @@ def cut_frames(stream: str, media: np.ndarray, start: int, end: int) -> np.ndarr
 
 
 def trim_to_speech(example: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Cut over 0.3 s of quiet from an example's ends, in all its streams alike. Without audio, the lips tell."""
+    """Cut over 0.3 s of quiet from an example's ends, in all its streams alike. Without audio, the lips tell.
+
+    Streams of unlike lengths do not share a timeline, so each is trimmed by itself.
+    """
+    if len(example) > 1 and abs(len(example["audio"]) / SAMPLES - len(example["video"])) > QUIET:
+        return {stream: trim_to_speech({stream: media})[stream] for stream, media in example.items()}
     if "audio" in example:
         audio, allowed = example["audio"], QUIET
         levels = np.pad(audio, (0, -len(audio) % SAMPLES)).reshape(-1, SAMPLES).std(1)
@@ -63,7 +68,7 @@ def _motion(video: np.ndarray) -> np.ndarray:
 
 
 def _speech(decibels: np.ndarray) -> tuple[int, int]:
-    """The first frame of speech, and the one after its last."""
+    """Give the first frame of speech, and the one after its last."""
     padded = np.pad(decibels, 1, "reflect")
     steady = np.median([padded[:-2], decibels, padded[2:]], axis=0)  # without clicks
     noise, peak = np.percentile(decibels, 10), steady.max()

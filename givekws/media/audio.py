@@ -22,7 +22,7 @@ OPPOSITE = -0.5  # the correlation below which a channel counts as inverted
 
 
 def audio_pieces(stream: Stream, start: float = 0.0, end: float = math.inf) -> Iterator[np.ndarray]:
-    """The samples from `start` seconds on, in pieces, up to the recording's end or to at least `end`."""
+    """Yield the samples from `start` seconds on, in pieces, up to the recording's end or to at least `end`."""
     position = round(start * SAMPLE_RATE)
     for _, run in itertools.groupby(_within(timed_frames(stream, start), start, end), _RunNumber()):
         head = next(run)
@@ -48,7 +48,10 @@ def _named_channels(channels: np.ndarray, source: str) -> np.ndarray:
 
 
 def mono(channels: np.ndarray) -> np.ndarray:
-    """The mean of (channels, samples). A channel in opposite phase, which would cancel the others, is turned first."""
+    """Give the mean of (channels, samples).
+
+    A channel in opposite phase, which would cancel the others, is turned first.
+    """
     if len(channels) == 1:
         return channels[0]
     products = np.einsum("it,jt->ij", channels, channels)
@@ -59,7 +62,7 @@ def mono(channels: np.ndarray) -> np.ndarray:
 
 
 def resample(samples: np.ndarray, rate: int) -> np.ndarray:
-    """Mono samples in [-1, 1], brought to 16 kHz."""
+    """Give mono samples in [-1, 1], brought to 16 kHz."""
     import av
 
     if not 1000 <= rate <= 768_000:
@@ -94,7 +97,7 @@ class _RunNumber:
 
 
 def _resampled(head: Timed, rest: Iterable[Timed]) -> Iterator[np.ndarray]:
-    """A run's (channels, samples) from its head's start on, in pieces."""
+    """Yield a run's (channels, samples) from its head's start on, in pieces."""
     import av
 
     rate, graph = head.frame.sample_rate, av.filter.Graph()

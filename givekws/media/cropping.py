@@ -63,7 +63,7 @@ def warn_of_no_face(sources: Sequence[str]) -> None:
 
 
 def speakers_mouth(images: Iterable[Image.Image], audio: Iterable[np.ndarray]) -> Iterator[np.ndarray | None]:
-    """For each frame: the (96, 96, 3) mouth of whoever speaks, or None if it shows no face."""
+    """Yield the (96, 96, 3) mouth of whoever speaks in each frame, or None if it shows no face."""
     speakers, waiting = Speakers(audio_levels(audio)), deque[tuple[int, dict[Track, Patch]]]()
 
     def settle(latest: int) -> np.ndarray | None:

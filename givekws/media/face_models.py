@@ -64,7 +64,7 @@ class Patch:
         self.image = image.reduce(self.factor, (left, top, right, bottom))  # sampling alone would alias
 
     def cut(self, square: Square, pixels: int, smooth: Image.Resampling = Image.Resampling.BILINEAR) -> np.ndarray:
-        """(pixels, pixels, 3) RGB bytes, which are black outside the frame."""
+        """Give (pixels, pixels, 3) RGB bytes, which are black outside the frame."""
         corner = (square.centre - square.side * (1 + 1j) / 2 - self.corner) / self.factor
         step = square.side / pixels / self.factor
         matrix = (step.real, -step.imag, corner.real, step.imag, step.real, corner.imag)
@@ -95,7 +95,7 @@ class Face(NamedTuple):
 
 
 def detect(image: Image.Image, square: Square) -> list[Square]:
-    """Roughly where the faces are in a square of a frame, the surest first."""
+    """Give roughly where the faces are in a square of a frame, the surest first."""
     boxes, logits = _run(DETECTOR, _view(image, square) / np.float32(127.5) - 1)
     boxes, logits, found = boxes.reshape(-1, 8, 2), logits.ravel(), list[Square]()
     sure = np.flatnonzero(logits > DETECTED)
@@ -111,14 +111,14 @@ def detect(image: Image.Image, square: Square) -> list[Square]:
 
 
 def look_at(image: Image.Image, square: Square) -> Face | None:
-    """The face that about fills the square, if there is one."""
+    """Give the face that about fills the square, if there is one."""
     points, logit = _run(MESH, _view(image, square) / np.float32(255))
     x, y, _ = points.reshape(-1, 3).T
     return Face.of(_in_image(square, x + 1j * y)) if logit.item() > PRESENT else None
 
 
 def confirm(image: Image.Image, square: Square) -> Face | None:
-    """The face at a detection. Each look turns and centres the next, until the landmarks settle."""
+    """Give the face at a detection. Each look turns and centres the next, until the landmarks settle."""
     for _ in range(MOST_LOOKS):
         if not (face := look_at(image, square)):
             return None
@@ -129,7 +129,7 @@ def confirm(image: Image.Image, square: Square) -> Face | None:
 
 
 def overlap(first: Square, second: Square) -> bool:
-    """Whether two squares surround the same face."""
+    """Tell whether two squares surround the same face."""
     return abs(first.centre - second.centre) < max(abs(first.side), abs(second.side)) / MARGIN / 2
 
 
@@ -138,7 +138,7 @@ def _view(image: Image.Image, square: Square) -> np.ndarray:
 
 
 def _within(middle: float, reach: float, length: int) -> tuple[int, int]:
-    """At least one pixel."""
+    """Give a range of at least one pixel."""
     low = min(max(0, round(middle - reach)), length - 1)
     return low, min(max(low + 1, round(middle + reach)), length)
 
@@ -165,7 +165,7 @@ def _model(name: str, thread: int) -> Any:
 
 
 def model_folder() -> Path:
-    """Where the two models are, after fetching them once. Also refuses a Python that cannot run them."""
+    """Give the folder of the two models, after fetching them once. Refuse a Python that cannot run them."""
     if not find_spec("ai_edge_litert"):
         raise UserError("finding faces needs LiteRT, which the extra 'crop' brings: pip install ai-edge-litert")
     folder = cache_folder() / "mediapipe"

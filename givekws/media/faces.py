@@ -49,7 +49,7 @@ class Track:
 
 
 def follow_faces(images: Iterable[Image.Image]) -> Iterator[dict[Track, Patch]]:
-    """For each frame: the faces that are in it or were lost just before, with the pixels around each mouth."""
+    """Yield the faces that are in each frame or were lost just before, with the pixels around each mouth."""
     tracks: list[Track] = []
     searched, due, thumbnail = -math.inf, True, np.zeros(THUMBNAIL)
     for frame, image in enumerate(images):
@@ -71,7 +71,7 @@ def follow_faces(images: Iterable[Image.Image]) -> Iterator[dict[Track, Patch]]:
 
 
 def find_faces(image: Image.Image, known: Iterable[Square] = (), tiled: bool = True) -> list[Face]:
-    """Those of a frame, but for the known ones. If there is none at all, the frame may lie on its side."""
+    """Find a frame's faces, but for the known ones. If there is none at all, the frame may lie on its side."""
     width, height = image.size
     whole, taken, faces = Square(complex(width, height) / 2, max(width, height)), list(known), []
     for turn in (1, 1j, -1j, -1):

@@ -20,13 +20,13 @@ _idle: dict[tuple[str, str], Any] = {}  # the containers that `open_to_seek` kee
 
 
 def streams_of(container: Any, kind: str) -> list[Any]:
-    """The "audio" or "video" streams. An album's cover is no video."""
+    """Give the "audio" or "video" streams. An album's cover is no video."""
     streams = getattr(container.streams, kind)
     return [stream for stream in streams if not stream.disposition & type(stream.disposition).attached_pic]
 
 
 def choose_stream(container: Any, source: str, kind: str, track: int | None = None) -> Any:
-    """The stream with that number, counted from 1, or else the one that a player would start with."""
+    """Give the stream with that number, counted from 1, or else the one that a player would start with."""
     streams = streams_of(container, kind)
     if not streams:
         raise UserError(f"{source} has no {kind} stream")
@@ -62,7 +62,7 @@ def source_version(source: str) -> str:
 
 
 def is_cut_short(container: Any, stream: Any, source: str, reached: float) -> bool:
-    """Whether the file declares more than it holds. `reached` is where its last packet ends, in seconds.
+    """Tell whether the file declares more than it holds. `reached` is where its last packet ends, in seconds.
 
     FFmpeg itself ends such a file without complaint.
     """
@@ -107,7 +107,7 @@ def _open(source: str) -> Any:
 
 @functools.lru_cache(maxsize=1)
 def _output(command: str, version: str) -> bytes:
-    """Kept, because a recording may be opened several times."""
+    """The output is kept, because a recording may be opened several times."""
     done = subprocess.run(command[:-1], shell=True, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode or not done.stdout:
         said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "no output"

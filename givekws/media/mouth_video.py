@@ -24,7 +24,7 @@ class NotAMouth(UserError):
 
 
 def shows_mouth(source: str) -> bool:
-    """Whether a video is of the mouth alone: too small for a face, or small and without one."""
+    """Tell whether a video is of the mouth alone: too small for a face, or small and without one."""
     return _shows_mouth(source, source_version(source))
 
 
@@ -45,7 +45,7 @@ def _shows_mouth(source: str, version: str) -> bool:
 
 
 def mouth_pieces(stream: Stream, start: float = 0.0, end: float = math.inf) -> Iterator[np.ndarray]:
-    """The frames from `start` to `end` seconds as (frames, 96, 96, 3) RGB bytes, a second at a time."""
+    """Yield the frames from `start` to `end` seconds as (frames, 96, 96, 3) RGB bytes, a second at a time."""
     frames = shown_frames(stream, start, end)
     if (first := next(frames, None)) is None:
         return
@@ -66,7 +66,7 @@ def _pixels(frame: Any, turn: Image.Transpose | None) -> np.ndarray:
 
 
 def fit_mouth(pixels: np.ndarray) -> np.ndarray:
-    """A mouth's RGB bytes, scaled to 96x96. An oblong one keeps its shape, and its edges are repeated."""
+    """Give a mouth's RGB bytes, scaled to 96x96. An oblong one keeps its shape, and its edges are repeated."""
     height, width, _ = pixels.shape
     if (height, width) == (FRAME_SIZE, FRAME_SIZE):
         return pixels

@@ -22,7 +22,7 @@ WINDOW = 20  # seconds of a long recording whose clips one decoding serves
 
 
 def read_pieces(stream: Stream, start: float = 0.0, end: float = math.inf) -> Iterator[np.ndarray]:
-    """The (samples,) or (frames, 96, 96, 3) RGB bytes from `start` to `end` seconds, in successive pieces."""
+    """Yield the (samples,) or (frames, 96, 96, 3) RGB bytes from `start` to `end` seconds, in successive pieces."""
     rate = RATES[stream.kind]
     pieces: Iterable[np.ndarray]
     if start > WINDOW and not can_seek(stream.source):
@@ -43,7 +43,7 @@ def read_stream(stream: Stream, start: float = 0.0, end: float = math.inf) -> np
 
 @functools.lru_cache(maxsize=2)
 def _decoded_copy(stream: Stream, version: str) -> np.ndarray:
-    """All of a stream in a temporary file, so that it is not decoded from its start again for each segment."""
+    """Put all of a stream in a temporary file, so that it is not decoded from its start again for each segment."""
     nothing, count = NOTHING[stream.kind], 0
     with tempfile.TemporaryFile() as file:
         for piece in read_pieces(stream):

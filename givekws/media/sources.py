@@ -26,7 +26,7 @@ def is_command(source: str) -> bool:
 
 
 def ark_entry(source: str) -> tuple[str, int] | None:
-    """The ark and the offset that a source names, if it points into one."""
+    """Give the ark and the offset that a source names, if it points into one."""
     ark, colon, offset = source.rpartition(":")
     if colon and offset.isdecimal() and not os.path.exists(source):  # noqa: PTH110 (never raises)
         return ark, int(offset)
@@ -34,18 +34,18 @@ def ark_entry(source: str) -> tuple[str, int] | None:
 
 
 def channel_entry(source: str) -> tuple[str, int] | None:
-    """The file and the channel, counted from 1, if the source names only one of a file's channels."""
+    """Give the file and the channel, counted from 1, if the source names only one of a file's channels."""
     file, mark, channel = source.rpartition(CHANNEL)
     return (file, int(channel)) if mark and channel.isdecimal() else None
 
 
 def source_file(source: str) -> str:
-    """The file of a source that is no command."""
+    """Give the file of a source that is no command."""
     return entry[0] if (entry := ark_entry(source) or channel_entry(source)) else source
 
 
 def file_source(path: str | os.PathLike) -> str:
-    """A file that a user has named, which must not be taken for a command or an address."""
+    """Give the source for a file that a user has named, which must not be taken for a command or an address."""
     source = str(Path(path).expanduser().absolute())
     if not Path(source).is_file():
         raise UserError(f"no such file: {path}")
@@ -55,26 +55,26 @@ def file_source(path: str | os.PathLike) -> str:
 
 
 def source_words(source: str) -> list[str]:
-    """What may be a file name in a source."""
+    """Give what may be a file name in a source."""
     if not is_command(source):
         return [source_file(source)]
     return ["".join(parts) for parts in re.findall(r"""'([^']*)'|"([^"]*)"|([^\s'"|<>;&=]+)""", source)]
 
 
 def anchor(source: str, folder: Path) -> str:
-    """The source as it must read to work from any directory."""
+    """Give the source as it must read to work from any directory."""
     if not is_command(source):
         return source if source.startswith("/") else str(folder / Path(source).expanduser())
     return source if source.startswith(("cd /", "cd '/")) else f"cd {shlex.quote(str(folder))} && {source}"
 
 
 def command_files(command: str) -> dict[str, str]:
-    """The files that an anchored command names, by the words that name them."""
+    """Give the files that an anchored command names, by the words that name them."""
     _, folder, *words = source_words(command)
     return {word: str(file) for word in words if len(word) < 256 and (file := Path(folder, word)).is_file()}
 
 
 def source_stamp(source: str) -> str:
-    """Changes when an anchored source's file does, or a file that its command names."""
+    """Give a mark that changes when an anchored source's file does, or a file that its command names."""
     files = command_files(source).values() if is_command(source) else [source_file(source)]
     return " ".join(map(stamp, files))

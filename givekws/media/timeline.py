@@ -43,7 +43,7 @@ class Timed(NamedTuple):
 
 
 def timed_frames(stream: Stream, start: float = 0.0) -> Iterator[Timed]:
-    """The frames in order, from one that is no later than `start`. If `can_seek` is false, that is the first."""
+    """Yield the frames in order, from one that is no later than `start`. If `can_seek` is false, that is the first."""
     for seek in (start - run_up for run_up in RUN_UPS if run_up < start and can_seek(stream.source)):
         with open_to_seek(stream.source, stream.kind) as container:
             frames = _decode(container, stream, seek)
@@ -60,7 +60,7 @@ def timed_frames(stream: Stream, start: float = 0.0) -> Iterator[Timed]:
 
 
 def can_seek(source: str) -> bool:
-    """Whether the file's own timestamps lead to a time on our clock."""
+    """Tell whether the file's own timestamps lead to a time on our clock."""
     return _can_seek(source, source_version(source))
 
 

@@ -29,7 +29,7 @@ TURNS = {  # by whether the axes are swapped, and whether the columns and the ro
 
 
 def shown_frames(stream: Stream, start: float = 0.0, end: float = math.inf) -> Iterator[Any]:
-    """The decoded frame that is on screen at the middle of each 25th of a second from `start` to `end`."""
+    """Yield the decoded frame that is on screen at the middle of each 25th of a second from `start` to `end`."""
     frames, number = timed_frames(stream, start), 0
     shown = next(frames)
     if max(shown.frame.width, shown.frame.height) > MAX_SIDE:
@@ -48,7 +48,7 @@ def shown_frames(stream: Stream, start: float = 0.0, end: float = math.inf) -> I
 
 
 def display_turn(frame: Any) -> Image.Transpose | None:
-    """How a video's frames are turned and mirrored for display, as its first one asks."""
+    """Give how a video's frames are turned and mirrored for display, as its first one asks."""
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return None
     (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
@@ -58,7 +58,7 @@ def display_turn(frame: Any) -> Image.Transpose | None:
 
 
 def as_image(frame: Any, turn: Image.Transpose | None, aspect: float = 1.0) -> Image.Image:
-    """A decoded frame as it is displayed. With a fourth, unused channel, Pillow need not copy its pixels."""
+    """Give a decoded frame as it is displayed. With a fourth, unused channel, Pillow need not copy its pixels."""
     rgbx = convert(frame, "rgb0", round(frame.width * aspect))
     size, plane = (rgbx.width, rgbx.height), rgbx.planes[0]
     image = Image.frombuffer("RGBX", size, plane, "raw", "RGBX", plane.line_size, 1)
@@ -71,7 +71,7 @@ def pixel_aspect(source: str) -> float:
 
 
 def convert(frame: Any, pixels: str, width: int | None = None) -> Any:
-    """The frame in another format of pixels, and perhaps at another width."""
+    """Give the frame in another format of pixels, and perhaps at another width."""
     return _reformatter(threading.get_ident(), pixels).reformat(frame, width, format=pixels, threads=1)
 
 

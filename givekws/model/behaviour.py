@@ -30,7 +30,9 @@ def network_code(config: Config) -> Code:
 @torch.no_grad()
 @torch.random.fork_rng(devices=[])
 def probe(network: Network) -> list[np.ndarray]:
-    """The embeddings and every head's logits for fixed features, under the network's weights and under shifted ones."""
+    """Give the embeddings and every head's logits for fixed features, under the network's weights and under shifted
+    ones.
+    """
     torch.default_generator.manual_seed(0)
     shifted, outputs = copy.deepcopy(network), []
     for parameter in shifted.parameters():

@@ -64,5 +64,7 @@ class FeatureSource:
 
 
 class TrialSources(NamedTuple):
+    """The features of both sides of some trials."""
+
     enroll: FeatureSource
     query: FeatureSource

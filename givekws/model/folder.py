@@ -27,6 +27,8 @@ SETTINGS, WEIGHTS = "model.yaml", "network.safetensors"
 
 @dataclass(frozen=True)
 class ModelFolder:
+    """A model folder's settings. `load` gives the model itself."""
+
     path: Path
     config: Config
     training: dict[str, Any]  # how the model came about
@@ -95,7 +97,7 @@ def is_model(path: Path) -> bool:
 
 
 def build_network(config: Config, encoders: Mapping[str, Path]) -> Network:
-    """A fresh network for the encoders in these folders."""
+    """Give a fresh network for the encoders in these folders."""
     described = {stream: describe_encoder(folder) for stream, folder in encoders.items()}
     dims, rates = ({stream: facts[key] for stream, facts in described.items()} for key in ("output_dim", "rate"))
     return Network(config, dims, rates, described["text"].get("units"))

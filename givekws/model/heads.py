@@ -29,7 +29,7 @@ def head_branches(name: str) -> list[Branch]:
 
 
 def choose_heads(streams: Collection[str], wanted: Sequence[str] | None) -> list[str]:
-    """The wanted heads, or all that the streams allow."""
+    """Give the wanted heads, or all that the streams allow."""
     enroll, query = (
         [subset for size in (1, 2, 3) for subset in combinations([s for s in order if s in streams], size)]
         for order in (ENROLL_STREAMS, QUERY_STREAMS)
@@ -65,28 +65,31 @@ class Heads(nn.Module):
         self.bias = nn.Parameter(torch.zeros(len(names)))
 
     def forward(self, embeddings: Mapping[Branch, Tensor]) -> Tensor:
-        """(batch, trained heads) logits, in float32. Those of a head that lacks one of its branches mean nothing."""
+        """Give (batch, trained heads) logits, in float32.
+
+        Those of a head that lacks one of its branches mean nothing.
+        """
         some = next(iter(embeddings.values()))
         parts = [embeddings[b] if b in embeddings else some.new_zeros(len(some), w) for b, w in self.widths.items()]
         with full_precision(some.device):
             return nn.functional.linear(torch.cat(parts, 1).float(), self.weight * self.columns, self.bias)
 
     def combine(self, logits: Tensor) -> Tensor:
-        """(batch, heads), from those of the trained heads."""
+        """Give (batch, heads), from those of the trained heads."""
         return logits
 
     def widest(self, enroll: Collection[str], query: Collection[str]) -> str | None:
-        """The head for these streams or, if it was not trained, the one that uses the most of them."""
+        """Give the head for these streams or, if it was not trained, the one that uses the most of them."""
         return _widest(tuple(self.names), head_name(enroll, query))
 
     def usable(self, present: Mapping[Branch, Tensor]) -> Tensor:
-        """(batch, trained heads): whether each trial has all the branches of each head."""
+        """Give (batch, trained heads): whether each trial has all the branches of each head."""
         absent = torch.zeros_like(next(iter(present.values())))
         has = torch.stack([present.get(branch, absent) for branch in self.widths], 1)
         return (has[:, None] | ~self.uses).all(2)
 
     def scoring(self, usable: Tensor) -> Tensor:
-        """(batch, trained heads): of the usable ones, that which gives each trial's score. It is the widest."""
+        """Give (batch, trained heads): of the usable ones, that which gives each trial's score. It is the widest."""
         widest = (usable * self.uses.sum(1)).argmax(1, keepdim=True)
         return usable & (torch.arange(len(self.trained), device=usable.device) == widest)
 
@@ -110,7 +113,7 @@ class EvidenceHeads(Heads):
         self.weights_by_stream = nn.Buffer(counts / counts.sum(1, keepdim=True).clamp(min=1), persistent=False)
 
     def scoring(self, usable: Tensor) -> Tensor:
-        """All of them, since a trial's score is their sum."""
+        """All of them score, since a trial's score is their sum."""
         return usable
 
     def combine(self, logits: Tensor) -> Tensor:

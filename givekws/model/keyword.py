@@ -52,7 +52,7 @@ class Keyword:
                 )
 
     def save(self, path: str | os.PathLike) -> None:
-        """As one safetensors file."""
+        """Write it as one safetensors file."""
         facts = {"format": FORMAT, "name": self.name, "seconds": self.seconds, "encoders": self.encoders}
         facts["pronunciations"] = self.pronunciations
         state = {f"{n}.{s}": torch.from_numpy(x) for n, example in enumerate(self.examples) for s, x in example.items()}

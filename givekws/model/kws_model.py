@@ -26,13 +26,15 @@ from givekws.utils.runtime import Runtime
 
 
 class ClipStatistics(NamedTuple):
-    """Of a model's training clips. The defaults serve a model that was trained elsewhere."""
+    """What a model's training clips were like. The defaults serve a model that was trained elsewhere."""
 
     longest_clip: float = 2.5  # seconds
     units_a_second: float = 13  # the pace of ordinary speech
 
 
 class Match(NamedTuple):
+    """What the matchers and heads make of a batch of pairs."""
+
     logits: Tensor  # (batch, heads). That of a head which lacks one of its streams means nothing
     trained: Tensor  # (batch, heads with weights of their own)
     branches: dict[Branch, Tensor]  # each matcher's (batch, output_dim)

@@ -47,7 +47,7 @@ MATCHER = {
 
 
 def official_config(lip_checkpoint: Path | None, clean_scale: float) -> Config:
-    """The official code's behaviour, in ordinary options."""
+    """Give the official code's behaviour, in ordinary options."""
     settings = {
         "text_encoder_conf": {"dictionary": False},
         "audio_encoder_conf": {"exact": True, "scale": INTEGER_SCALE, "clean_scale": clean_scale},

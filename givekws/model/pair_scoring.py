@@ -141,7 +141,7 @@ def _choose_heads(model: KwsModel, left: _Side, right: _Side, pairs: np.ndarray)
 
 
 def _batches(enroll_sizes: np.ndarray, query_sizes: np.ndarray, factor: int) -> Iterator[np.ndarray]:
-    """Pairs that are alike in both sizes, in batches of few shapes."""
+    """Yield pairs that are alike in both sizes, in batches of few shapes."""
     classes = np.ceil(2 * np.log2([enroll_sizes, query_sizes]))  # half octaves
     order, start = np.lexsort(-classes), 0
     sizes = (enroll_sizes + query_sizes)[order]

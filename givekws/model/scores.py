@@ -72,6 +72,6 @@ class Scores:
 
 @functools.cache
 def _lies_within(*names: str) -> np.ndarray:
-    """(heads, heads): whether the column's head needs no branch beyond those of the row's."""
+    """Give (heads, heads): whether the column's head needs no branch beyond those of the row's."""
     branches = [set(head_branches(name)) for name in names]
     return np.array([[other <= chosen for other in branches] for chosen in branches])

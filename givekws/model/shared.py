@@ -36,7 +36,9 @@ class SharedBlock(nn.Module):
 
 
 def substitute(frames: Frames, other: Frames, allowed: Tensor) -> Frames:
-    """Every second clip, with 10-50% of its frames replaced, if allowed, by the other stream's at the same time."""
+    """Give every second clip, with 10-50% of its frames replaced, if allowed, by the other stream's at the
+    same time.
+    """
     (batch, time), device = frames.mask.shape, frames.mask.device
     chance = rand_rows((batch, time + 1), device)[::2]
     frames, other = (Frames(x.values[::2], x.mask[::2]) for x in (frames, other))

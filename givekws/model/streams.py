@@ -60,7 +60,7 @@ def read_matrix(table: FeatureTable, key: str) -> np.ndarray | None:
 
 
 def _read(parts: Sequence[Selection], time: int, device: torch.device) -> Tensor:
-    """(batch, time, width). Compressed values travel as they are stored, and are expanded on the device."""
+    """Give (batch, time, width). Compressed values travel as they are stored, and are expanded on the device."""
     (first, rows), width = parts[0], max(table.width for table, _ in parts)
     kind = torch.uint16 if first.compressed else torch.float32
     stored = torch.empty(len(rows), time, width, dtype=kind, pin_memory=device.type == "cuda")

@@ -23,7 +23,7 @@ class Units:
     video_spans: Tensor | None = None  # the same for the video, if a condition may shift or replace that
 
     def of(self, stream: str) -> "Units":
-        """With the times of that stream."""
+        """Give the units with the times of that stream."""
         return Units(self.ids, self.video_spans) if stream == "video" and self.video_spans is not None else self
 
     @property
@@ -31,11 +31,11 @@ class Units:
         return self.spans[..., 1] > 0
 
     def select(self, rows: Tensor, positions: Tensor) -> "Units":
-        """Single units, each as a clip of its own."""
+        """Give single units, each as a clip of its own."""
         return Units(self.ids[rows, positions, None], self.spans[rows, positions][:, None])
 
     def covering(self, frames: Frames, rate: float) -> Tensor:
-        """(batch, units, time): the valid frames that each unit overlaps, which is at least one."""
+        """Give (batch, units, time): the valid frames that each unit overlaps, which is at least one."""
         end = frames.lengths[:, None]
         first = torch.minimum((self.spans[..., 0] * rate + 1e-3).floor(), end - 1)
         last = ((self.spans[..., 1] * rate - 1e-3).ceil() - 1).clamp(first, end - 1)
@@ -68,7 +68,7 @@ class Objective(nn.Module):
 
 
 def masked_mean(values: Tensor, mask: Tensor, dim: int | None = None) -> Tensor:
-    """The mean of the values under the mask, or 0 if there are none."""
+    """Give the mean of the values under the mask, or 0 if there are none."""
     return (values * mask).sum(dim) / mask.sum(dim).clamp(min=1)
 
 

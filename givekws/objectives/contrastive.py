@@ -52,7 +52,7 @@ class Contrastive(Objective):
     def phones(
         self, side: Streams, all_units: Units, rows: Tensor, positions: Tensor, maximum: bool
     ) -> list[tuple[Tensor, Tensor]]:
-        """For audio and video: (phones, dim) unit vectors, and which of them are known."""
+        """Give (phones, dim) unit vectors for audio and video, and which of them are known."""
         pooled = []
         for stream in (stream for stream in MEDIA if stream in side):
             frames = Frames(side[stream].values.index_select(0, rows), side[stream].mask[rows])

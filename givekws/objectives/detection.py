@@ -32,7 +32,7 @@ class Detection(Objective):
 
 
 def _stacked(by_head: dict[str, Tensor]) -> Tensor:
-    """(heads, batch)"""
+    """Give (heads, batch)."""
     return torch.stack(list(by_head.values()))
 
 

@@ -14,7 +14,7 @@ SHARED = ("stages.sh", "cmd.sh", "steps/*.sh", "utils/*.sh", "local/*.sh")
 
 
 def write_recipe(folder: Path, layout: str, plugins: Sequence[Path]) -> None:
-    """Copies, not links, so that the recipe may be edited and moved. Its path.sh names this installation."""
+    """Write copies, not links, so that the recipe may be edited and moved. Its path.sh names this installation."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists already. Name a new or empty folder.")
     if layout != "custom":

@@ -37,7 +37,7 @@ class Resamples:
                 self.units, self.sides = len(kept), np.where(shared, sides, len(kept))
 
     def weights(self, numbers: range) -> np.ndarray:
-        """(resamples, trials). Each follows from the seed and its number, and holds both classes."""
+        """Give (resamples, trials). Each follows from the seed and its number, and holds both classes."""
         weights = np.empty((len(numbers), len(self.labels)), np.float32)
         counts, first = np.ones(self.units + 1, np.float32), [self.labels.argmax(), self.labels.argmin()]
         for row, number in zip(weights, numbers, strict=True):
@@ -50,7 +50,7 @@ class Resamples:
         return weights
 
     def eers(self, scores: Sequence[np.ndarray]) -> np.ndarray:
-        """(resamples, lists of scores)"""
+        """Give (resamples, lists of scores)."""
         windows = [_Window(Ranked.of(self.labels, each)) for each in scores]
         sums = np.stack([self.labels, ~self.labels, *(part for w in windows for part in w.accepted)], 1).astype(
             np.float32
@@ -63,7 +63,7 @@ class Resamples:
         return self._each_chunk(chunk)
 
     def intervals(self, scores: np.ndarray, operating: Operating) -> dict[str, list[float]]:
-        """Each measure's 95% interval."""
+        """Give each measure's 95% interval."""
         ranked = Ranked.of(self.labels, scores)
         found = self._each_chunk(lambda weights: np.stack(list(measure(ranked, weights, operating).values()), 1))
         names = measure(ranked, np.ones(len(scores)), operating)
@@ -100,7 +100,7 @@ class _Window:
 
 
 def interval(values: np.ndarray, alpha: float = 0.05) -> tuple[float, float]:
-    """The percentile interval. Its ends are values that occurred, so infinite ones may be among them."""
+    """Give the percentile interval. Its ends are values that occurred, so infinite ones may be among them."""
     return float(np.quantile(values, alpha / 2, method="lower")), float(
         np.quantile(values, 1 - alpha / 2, method="higher")
     )

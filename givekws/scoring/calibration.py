@@ -14,7 +14,7 @@ def sigmoid(logits: np.ndarray | float) -> np.ndarray:
 
 
 def fit_logistic(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
-    """Weights and an offset that turn (trials, systems) scores into natural log-likelihood ratios."""
+    """Give weights and an offset that turn (trials, systems) scores into natural log-likelihood ratios."""
     Ranked.of(labels, scores[:, 0])  # refuses a single class
     mean, spread = scores.mean(0), np.where(scores.std(0) > 0, scores.std(0), 1)
     x = np.column_stack([(scores - mean) / spread, np.ones(len(scores))])
@@ -34,7 +34,7 @@ def fit_logistic(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, fl
 
 
 def equal_error_threshold(scores: np.ndarray, labels: np.ndarray) -> float:
-    """Midway between the last score that the EER accepts and the first that it rejects."""
+    """Give the score midway between the last that the EER accepts and the first that it rejects."""
     ranked = Ranked.of(labels, scores)
     roc = Roc.weighted(ranked, np.ones(len(scores)))
     accepted = ranked.ends[np.abs(1 - roc.hits - roc.false_alarms).argmin()]
@@ -42,7 +42,10 @@ def equal_error_threshold(scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def threshold_for(false_alarms: np.ndarray, allowed: float) -> float:
-    """The score that `allowed` of these pass. Few would be a poor guide, so the highest are taken as an exponential."""
+    """Give the score that `allowed` of these pass.
+
+    Few would be a poor guide, so the highest are taken as an exponential.
+    """
     ordered = np.sort(false_alarms)[::-1]
     tail = min(TAIL, len(ordered) // 2)
     if allowed >= tail:

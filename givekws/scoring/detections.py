@@ -25,7 +25,7 @@ class Detection(NamedTuple):
 
 
 def read_detections(path: Path) -> list[Detection]:
-    """In any of the four formats that a search writes. All that plain text lists counts as accepted."""
+    """Read hits in any of the four formats that a search writes. All that plain text lists counts as accepted."""
     content = path.read_bytes()
     try:
         found = list(
@@ -43,7 +43,9 @@ def read_detections(path: Path) -> list[Detection]:
 
 
 def channel_numbers(names: Iterable[str | None]) -> Callable[[str | None], str | None]:
-    """Gives a channel's number from 1, for a file that has these names for channels: A and B, or 0 and 1, say."""
+    """Make a function that gives a channel's number from 1, for a file with these names for channels: A and B, or 0 and
+    1, say.
+    """
     known = {name for name in names if name}
     first = 0 if "0" in known else 1
     numbers = {name: str(int(name) - first + 1) for name in known if name.isdecimal()}

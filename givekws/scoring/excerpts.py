@@ -22,7 +22,7 @@ class Excerpt(NamedTuple):
 
 
 class Excerpts:
-    """An ECF file's."""
+    """The excerpts of an ECF file."""
 
     def __init__(self, path: Path) -> None:
         rows = [excerpt.attrib for excerpt in parse_xml(path, path.read_bytes(), "ecf").iter("excerpt")]
@@ -58,7 +58,7 @@ def same_channel(first: str | None, second: str | None) -> bool:
 
 
 def read_segments(path: Path) -> dict[str, Excerpt]:
-    """By utterance."""
+    """Give each utterance's stretch."""
     segments = {}
     for number, fields in read_rows(path):
         try:

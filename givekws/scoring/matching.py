@@ -34,7 +34,7 @@ def correct(hits: Sequence[Detection], occurrences: Mapping[str, Sequence[Occurr
 
 
 def _near(hits: Sequence[Detection], occurrences: Sequence[Occurrence], rule: str) -> list[list[int]]:
-    """For each hit, the positions of the occurrences that it may find, starting with the one that it overlaps most."""
+    """Give each hit the positions of the occurrences that it may find, starting with the one that it overlaps most."""
     starts, longest = [x.start for x in occurrences], max(x.end - x.start for x in occurrences)
     near = []
     for hit in hits:

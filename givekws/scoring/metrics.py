@@ -34,7 +34,9 @@ class Ranked(NamedTuple):
         return cls(order, labels[order], scores[order], ends)
 
     def counts(self, weights: np.ndarray, first: int = 0, last: int = -1) -> tuple[np.ndarray, np.ndarray]:
-        """The targets and nontargets that each threshold from `first` to `last` accepts, beyond those of the first."""
+        """Give the targets and nontargets that each threshold from `first` to `last` accepts, beyond those of the
+        first.
+        """
         start, stop = self.ends[first], self.ends[last]
         taken = weights.take(self.order[start:stop], -1)
         sums = np.zeros((2, *taken.shape[:-1], stop - start + 1), weights.dtype)
@@ -72,12 +74,12 @@ class Roc(NamedTuple):
         return 50 * np.take_along_axis(misses + self.false_alarms, closest, -1)[..., 0]
 
     def min_dcf(self, p_target: float) -> np.ndarray:
-        """Divided by the cost of always giving one answer, so 1 is useless."""
+        """Give the least cost, divided by that of always giving one answer, so 1 is useless."""
         costs = p_target * (1 - self.hits) + (1 - p_target) * self.false_alarms
         return costs.min(-1) / min(p_target, 1 - p_target)
 
     def misses_at(self, false_alarms: float) -> np.ndarray:
-        """The fewest misses with at most that many false alarms, both in percent."""
+        """Give the fewest misses with at most that many false alarms, both in percent."""
         return 100 * (1 - (self.hits * (100 * self.false_alarms <= false_alarms + 1e-6)).max(-1))
 
 
@@ -107,7 +109,7 @@ def evaluate(
     kinds: Mapping[str, np.ndarray] | None = None,
     operating: Operating = Operating(),
 ) -> dict[str, float]:
-    """The measures, and AUC and EER again on each kind of trial that has both classes.
+    """Give the measures, and AUC and EER again on each kind of trial that has both classes.
 
     Pairs of a clip with itself flatter a system, so the trials without them are one such kind.
     """

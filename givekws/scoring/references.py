@@ -126,6 +126,6 @@ def _spellings(name: str, text: str) -> set[Spelling]:
 
 @functools.lru_cache(maxsize=2**16)
 def _spelling(word: str) -> Spelling:
-    """Without case and punctuation, but for the hyphen of a word that is broken off and a possessive's apostrophe."""
+    """Drop case and punctuation, but for the hyphen of a word that is broken off and a possessive's apostrophe."""
     is_marked = word == UNKNOWN or word.endswith(("-", "s'", "S'"))
     return (word.casefold(),) if is_marked else tuple(plain_words(word))

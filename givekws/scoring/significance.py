@@ -34,7 +34,7 @@ class Difference(NamedTuple):
 
 
 def snr_gain(snrs: Sequence[float], system: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """By how many dB the other's SNR must rise for it to match the system's EER at the lowest one.
+    """Tell by how many dB the other's SNR must rise for it to match the system's EER at the lowest one.
 
     `snrs` ascend, and the EERs are (..., snrs). If the other is the better, the roles are swapped and the gain is
     negative. It is infinite where the curves do not cross in the measured range.
@@ -49,7 +49,9 @@ def snr_gain(snrs: Sequence[float], system: np.ndarray, other: np.ndarray) -> np
 
 
 def mann_whitney(first: np.ndarray, second: np.ndarray) -> float:
-    """The two-sided p-value of the U test, by the normal approximation with corrections for ties and continuity."""
+    """Give the two-sided p-value of the U test, by the normal approximation with corrections for ties and
+    continuity.
+    """
     _, groups, ties = np.unique(np.concatenate([first, second]), return_inverse=True, return_counts=True)
     ranks, total, pairs = ties.cumsum() - (ties - 1) / 2, len(groups), len(first) * len(second)
     u = ranks[groups[: len(first)]].sum() - len(first) * (len(first) + 1) / 2

@@ -83,14 +83,14 @@ def _tracks(scorer: SpanScorer) -> dict[str, Tensor]:
 
 
 def _slide(cosines: np.ndarray, length: int) -> np.ndarray:
-    """For each start: the mean of (keyword frames, frames) cosines along the diagonal of a span of that length."""
+    """Give each start the mean of (keyword frames, frames) cosines along the diagonal of a span of that length."""
     steps = np.arange(length)[:, None]
     rows = ((steps + 0.5) * len(cosines) / length).astype(int)
     return cosines[rows, steps + np.arange(cosines.shape[1] - length + 1)].mean(0)
 
 
 def _peaks(scores: Sequence[np.ndarray], lengths: Sequence[int], frames: int) -> list[tuple[int, int]]:
-    """The best span around each middle, unless a better one's middle lies within a third of its length."""
+    """Give the best span around each middle, unless a better one's middle lies within a third of its length."""
     best, sizes, taken, peaks = np.full(frames, -np.inf), np.zeros(frames, int), np.zeros(frames, bool), []
     for row, length in zip(scores, lengths, strict=True):
         middles = np.arange(len(row)) + length // 2

@@ -147,7 +147,7 @@ def _corpus(experiment: Experiment, reader: Corpus) -> Path:
 
 
 def _is_a_copy(work: WorkDir, origins: dict[str, Origin]) -> bool:
-    """Whether the training set is the one that was prepared before, from whichever folder."""
+    """Tell whether the training set is the one that was prepared before, from whichever folder."""
     mark = work.data / "train" / CONTENT
     return "train" in origins and mark.exists() and read_text(mark).strip() == origins["train"].content
 

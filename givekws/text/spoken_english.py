@@ -46,7 +46,7 @@ _DOTTED = re.compile(r"\b(?:[A-Za-z]\.)+[A-Za-z]\b(?:\.?'s\b)?|\b[A-Za-z]\.(?:'s
 
 
 def spoken_english(text: str, known: Container[str] = ()) -> list[str]:
-    """The words that are said, and what is left of other scripts and symbols. `known` words are no acronyms."""
+    """Give the words that are said, and what is left of other scripts and symbols. `known` words are no acronyms."""
     decomposed = unicodedata.normalize("NFKD", text.translate(_LETTERS))
     text = "".join(char for char in decomposed if unicodedata.category(char) not in ("Mn", "Cf"))
     # Capitals tell an acronym only where the rest is not in capitals too.
@@ -64,7 +64,7 @@ def spoken_english(text: str, known: Container[str] = ()) -> list[str]:
 
 
 def _abbreviation(cased: bool, match: re.Match[str]) -> str:
-    """The word in full, as far as its neighbours tell."""
+    """Give the word in full, as far as its neighbours tell."""
     word, key = match[0], match[0].lower()
     before, after = match.string[max(0, match.start() - 40) : match.start()], match.string[match.end() :][:40]
     if key == "a":
@@ -88,7 +88,7 @@ def _abbreviation(cased: bool, match: re.Match[str]) -> str:
 
 
 def _is_letter_a(word: str, before: str, after: str, cased: bool) -> bool:
-    """Otherwise it is the article."""
+    """Tell the letter A from the article."""
     if after.startswith(".") or before.endswith("."):
         return False  # it has its mark already
     if re.match(r"-?\d|[&+/]", after) or re.search(r"[\d&/]$", before):
@@ -118,20 +118,20 @@ def _is_word(word: str, known: Container[str]) -> bool:
 
 
 def _spelt(acronym: str) -> str:
-    """Its letters as words. A plural or a possessive goes with the last."""
+    """Give its letters as words. A plural or a possessive goes with the last."""
     stem = _PLURAL.sub("", acronym)
     letters = ["a." if letter == "a" else letter for letter in stem.lower() if letter != "."]
     return " ".join(letters) + ("'s" if stem != acronym else "")
 
 
 def _is_spelt_in_dictionary(word: str) -> bool:
-    """Whether saying its letters is a further pronunciation of the word, as of "us"."""
+    """Tell whether saying its letters is a further pronunciation of the word, as of "us"."""
     entries = _dictionary()
     return entries.get(f"{word}(2)") == " ".join(entries[f"{letter}."] for letter in word)
 
 
 def _clusters(word: str) -> set[str]:
-    """The consonants that it starts with, and those that it ends with."""
+    """Give the consonants that it starts with, and those that it ends with."""
     first, *_, last = re.split("[aeiouy]", word)
     return {f"{first}-", f"-{last}"}
 
@@ -149,6 +149,6 @@ def _dictionary() -> dict[str, str]:
 
 
 def cmudict() -> str:
-    """PocketSphinx's copy, which has no stress marks."""
+    """Give PocketSphinx's copy, which has no stress marks."""
     file = importlib.metadata.distribution("pocketsphinx").locate_file("pocketsphinx/model/en-us/cmudict-en-us.dict")
     return Path(str(file)).read_text("utf-8")

@@ -30,7 +30,7 @@ FRACTIONS = {"1/2": "one half", "1/3": "one third", "2/3": "two thirds", "1/4": 
 
 
 def spoken_numbers(text: str) -> str:
-    """The text with words in place of its digits, and of the signs and units that go with them."""
+    """Give the text with words in place of its digits, and of the signs and units that go with them."""
     if not re.search(r"\d", text):
         return text
     for pattern, say in _RULES:
@@ -43,7 +43,7 @@ def _spaced(say: Callable[..., str], match: re.Match[str]) -> str:
 
 
 def _cardinal(number: str) -> str:
-    """Or an ordinal, if it ends as one does."""
+    """Say a number, or an ordinal if it ends as one does."""
     if sum(map(str.isdigit, number)) > MOST_DIGITS:
         raise UserError(f"the number {number} is too long to pronounce. Write it out in words.")
     return _inflect().number_to_words(number.replace(",", "").lower(), andword="")
@@ -64,7 +64,7 @@ def _year(year: str) -> str:
 
 
 def _plural(number: str) -> str:
-    """As of a decade."""
+    """Say a number in the plural, as of a decade."""
     spoken = _year(number) if len(number) == 4 else _cardinal(number)
     return re.sub("y$", "ie", spoken) + ("es" if spoken.endswith("x") else "s")
 

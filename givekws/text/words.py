@@ -42,12 +42,12 @@ def is_only_tags(text: str) -> bool:
 
 
 def written_text(text: str) -> str:
-    """Without tags and given pronunciations."""
+    """Drop the tags and the given pronunciations."""
     return " ".join(word for part in text_parts(text) for word in part.written.split())
 
 
 def plain_words(text: str) -> list[str]:
-    """Without case and punctuation, but for an apostrophe within a word."""
+    """Give the words without case and punctuation, but for an apostrophe within a word."""
     folded = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
     kinds = ((char, unicodedata.category(char)) for char in folded)
     spaced = "".join(" " if kind[0] == "P" and char != "'" else char for char, kind in kinds if kind != "Cf")
@@ -55,7 +55,7 @@ def plain_words(text: str) -> list[str]:
 
 
 def combinations(choices: Sequence[Sequence[T]]) -> list[list[T]]:
-    """The ways to take one of each, starting with those that depart least from the first choices."""
+    """Give the ways to take one of each, starting with those that depart least from the first choices."""
     ways = itertools.islice(itertools.product(*(range(len(own)) for own in choices)), MOST_COMBINATIONS)
     return [[own[n] for own, n in zip(choices, way, strict=True)] for way in sorted(ways, key=sum)]
 
@@ -71,7 +71,7 @@ class Phrase:
         return ["".join(way) for way in combinations(self.words)] if self.words else []
 
     def holds(self, keyword: "Phrase") -> bool:
-        """Whether some of its words in a row can sound as the keyword can."""
+        """Tell whether some of its words in a row can sound as the keyword can."""
         for whole in keyword.pronunciations:
             rests: set[str] = set()
             for word in self.words:
@@ -81,5 +81,5 @@ class Phrase:
         return False
 
     def overlaps(self, other: "Phrase") -> bool:
-        """Such a pair is no nontarget."""
+        """Tell whether either holds the other. Such a pair is no nontarget."""
         return self.holds(other) or other.holds(self)

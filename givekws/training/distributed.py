@@ -48,7 +48,7 @@ def processes() -> int:
 
 
 def is_rank_zero() -> bool:
-    """Whether this is the one process that validates and writes."""
+    """Tell whether this is the one process that validates and writes."""
     return processes() == 1 or dist.get_rank() == 0
 
 

@@ -52,7 +52,7 @@ class Replayer:
         return graph.losses.clone()
 
     def _unrecorded(self, batch: Batch) -> Tensor:
-        """On the stream that records, as torch asks of a warm-up."""
+        """Run on the stream that records, as torch asks of a warm-up."""
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
             losses = self.gradients(batch)

@@ -50,7 +50,7 @@ def hold_out(data: DataDir) -> tuple[DataDir, DataDir]:
 
 
 def with_drawn_trials(data: DataDir, phrase_of: Callable[[str | None], Phrase]) -> DataDir:
-    """Drawn from the spelling, so that all text encoders get the same, less the nontargets that sound alike."""
+    """Draw trials from the spelling, so that all text encoders get the same, less the nontargets that sound alike."""
     names = [clip.id for clip in data.having("text")]
     if not names:
         raise UserError("the set 'dev' needs trials, or transcripts to draw them from")
@@ -67,7 +67,7 @@ def _keyword(data: DataDir, name: str) -> tuple[str, ...]:
 
 
 def _clips_of_some_trials(trials: Trials, group_of: dict[str, list[str]]) -> set[str]:
-    """Targets and nontargets in turn, until their clips and those grouped with them make up the share."""
+    """Take targets and nontargets in turn, until their clips and those grouped with them make up the share."""
     rows, labels = np.random.default_rng(0).permutation(len(trials)), np.array(trials.labels)
     held: set[str] = set()
     for count, pair in enumerate(zip_longest(rows[labels[rows]], rows[~labels[rows]])):
@@ -79,7 +79,7 @@ def _clips_of_some_trials(trials: Trials, group_of: dict[str, list[str]]) -> set
 
 
 def _without(data: DataDir, held: set[str]) -> DataDir:
-    """Also without the clips that overlap one of those."""
+    """Leave out those clips, and the ones that overlap them."""
     spans = defaultdict(list)
     for clip in map(data.clips.__getitem__, held):
         spans[clip.recording].append((clip.start, clip.end or math.inf))
@@ -92,7 +92,7 @@ def _without(data: DataDir, held: set[str]) -> DataDir:
 
 
 def _part(data: DataDir, names: Collection[str]) -> DataDir:
-    """With the trials that lie within it."""
+    """Take these clips, with the trials that lie within them."""
     rows = [row for row, (enroll, query) in enumerate(data.trials or ()) if enroll in names and query in names]
     return data.subset(names, data.trials.select(rows) if data.trials and rows else None)
 

@@ -30,7 +30,7 @@ class Loss(nn.Module):
             raise unknown("need of an objective", need, NEEDS)
 
     def forward(self, batch: Batch, outputs: Outputs) -> Tensor:
-        """The total, followed by each term before its weight."""
+        """Give the total, followed by each term before its weight."""
         values = [term(batch, outputs) for term in self.terms]
         for name, value in zip(self.weights, values, strict=True):
             if not isinstance(value, Tensor) or value.ndim:

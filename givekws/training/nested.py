@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def map_tensors(augmentation: Callable[[Tensor], Tensor], value: T) -> T:
-    """A copy of nested dataclasses, dictionaries and tuples. A tensor that occurs twice is changed once."""
+    """Give a copy of nested dataclasses, dictionaries and tuples. A tensor that occurs twice is changed once."""
     changed: dict[int, Tensor] = {}
 
     def copy(item: Any) -> Any:

@@ -25,7 +25,7 @@ class Pairs(NamedTuple):
         return Pairs(self.enroll[rows], self.query[rows], self.labels[rows])
 
     def draw(self, count: int, rng: np.random.Generator) -> "Pairs":
-        """In random order, with none repeated before all have come."""
+        """Draw in random order, with none repeated before all have come."""
         return self.take(np.resize(rng.permutation(len(self.labels)), count))
 
 
@@ -97,7 +97,8 @@ class PairDrawer:
 
 
 def near_keywords(keywords: Sequence[Keyword]) -> np.ndarray:
-    """Sorted (pairs, 2) numbers, both ways round, of keywords 1 to 3 edits apart and under half the longer's length.
+    """Give sorted (pairs, 2) numbers, both ways round, of keywords 1 to 3 edits apart and under half the longer's
+    length.
 
     Such keywords share a run of units, which brings them together when all are sorted from near one end or the other.
     Comparing only those neighbours keeps the search linear; in a large vocabulary it finds many pairs, not all.
@@ -117,13 +118,13 @@ def near_keywords(keywords: Sequence[Keyword]) -> np.ndarray:
 
 
 def as_strings(keywords: Sequence[Keyword]) -> list[str]:
-    """A character for each unit."""
+    """Give a character for each unit."""
     letters: dict[Hashable, str] = {}
     return ["".join(letters.setdefault(unit, chr(len(letters) + 1)) for unit in keyword) for keyword in keywords]
 
 
 def are_near(first: Sequence[str], second: Sequence[str]) -> np.ndarray:
-    """Whether each pair would make a hard negative, if it is not the same keyword."""
+    """Tell whether each pair would make a hard negative, if it is not the same keyword."""
     edits = cpdist(first, second, scorer=Levenshtein.distance, score_cutoff=MAX_EDITS)
     near = np.flatnonzero(edits <= MAX_EDITS)
     longer = np.zeros(len(edits))

@@ -36,6 +36,8 @@ class Learner(nn.Module):
 
 
 class Step:
+    """The optimiser, and one update of the model for each batch."""
+
     def __init__(self, config: TrainingConfig, model: KwsModel, loss: Loss, runtime: Runtime) -> None:
         self.clip_norm, self.runtime = config.clip_norm, runtime
         self.learner = Learner(model, loss).to(runtime.device)
@@ -51,7 +53,7 @@ class Step:
             self._replayer = Replayer(self._gradients, self.parameters, runtime.device)
 
     def __call__(self, batch: Batch) -> Tensor:
-        """The total loss, followed by each term before its weight."""
+        """Take a step. Give the total loss, followed by each term before its weight."""
         with self.runtime.selected():
             losses = (self._replayer or self._gradients)(batch)
         if self.clip_norm:

@@ -44,7 +44,9 @@ class UnitTable:
         return Units(ids, send(windows.spans(spans, "audio"), device), send(windows.spans(spans, "video"), device))
 
     def agreeing(self, enroll: np.ndarray, query: np.ndarray, limit: int | None = None) -> np.ndarray:
-        """(count, 2): the row and position of each unit, up to `limit`, of the pairs whose two sides have the same."""
+        """Give (count, 2): the row and position of each unit, up to `limit`, of the pairs whose two sides have the
+        same.
+        """
         width = max(self.lengths[enroll].max(), self.lengths[query].max())
         left, right = self.ids[self._index(enroll, width)], self.ids[self._index(query, width)]
         return np.argwhere(((left == right).all(1, keepdims=True) & (left >= 0))[:, :limit])
@@ -55,7 +57,10 @@ class UnitTable:
 
 
 def unit_spans(units: Sequence[str], phones: Sequence[Interval]) -> list[tuple[float, float]]:
-    """Each unit's times. An alignment may follow another pronunciation; only the phones in common, in order, count."""
+    """Give each unit's times.
+
+    An alignment may follow another pronunciation; only the phones in common, in order, count.
+    """
     spans = [(0.0, 0.0)] * len(units)
     for run in LCSseq.editops(units, [plain_phone(phone.label) for phone in phones]).as_matching_blocks():
         spans[run.a : run.a + run.size] = [phone[:2] for phone in phones[run.b : run.b + run.size]]

@@ -33,19 +33,19 @@ class Windows(NamedTuple):
 
     @classmethod
     def pick(cls, choices: Sequence["Windows"], chosen: np.ndarray, clips: np.ndarray) -> "Windows":
-        """A batch's, whose row `i` is the clip `clips[i]` under `choices[chosen[i]]`."""
+        """Give a batch's windows, whose row `i` is the clip `clips[i]` under `choices[chosen[i]]`."""
         rows = np.arange(len(clips))
         return cls(*(np.stack([own[clips] for own in field])[chosen, rows] for field in zip(*choices, strict=True)))
 
     def spans(self, spans: np.ndarray, stream: str) -> np.ndarray:
-        """(clips, units, 2) times, counted from each window's start. A unit that lies mostly outside has none."""
+        """Give (clips, units, 2) times, counted from each window's start. A unit that lies mostly outside has none."""
         starts, lengths = getattr(self, stream).T[..., None, None]
         moved = (spans - starts).clip(0, lengths)
         kept = (spans[..., 1:] > 0) & (np.diff(moved) >= np.diff(spans) / 2)
         return (moved * kept).astype(np.float32)
 
     def cut(self, whole: Frames, like: Frames) -> Frames:
-        """The frames of unchanged audio that lie under those of `like`."""
+        """Give the frames of unchanged audio that lie under those of `like`."""
         device = whole.values.device
         steps = send(self.first_frames, device)[:, None] + torch.arange(like.mask.shape[1], device=device)
         steps = torch.minimum(steps, whole.lengths[:, None] - 1)

@@ -50,7 +50,7 @@ def read_checkpoint(source: str | Path, terms: str = "") -> dict[str, Any]:
 
 
 def as_plain(value: Any) -> Any:
-    """Settings as dictionaries, also where they were pickled as OmegaConf nodes or an argparse namespace."""
+    """Give settings as dictionaries, also where they were pickled as OmegaConf nodes or an argparse namespace."""
     if isinstance(value, _Inert):
         state = value.state if isinstance(value.state, dict) else {}
         return as_plain(state.get("_content", state.get("_val", state)))

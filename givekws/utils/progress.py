@@ -8,7 +8,7 @@ QUIET_SECONDS, LOG_SECONDS = 3, 15
 
 
 def progress(title: str, total: int | None, unit: str, shown: bool = True) -> tqdm:
-    """Shown on standard error once the work has lasted a while, and in a log now and then."""
+    """Give a bar that shows on standard error once the work has lasted a while, and in a log now and then."""
     interval = 0.2 if sys.stderr.isatty() else LOG_SECONDS
     return tqdm(
         desc=title,

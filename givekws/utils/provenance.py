@@ -17,12 +17,12 @@ Probe = Callable[[], Sequence[np.ndarray]]  # a part's outputs for fixed inputs
 
 
 def changes(recorded: Mapping[str, Any], current: Mapping[str, Any]) -> list[str]:
-    """The names of all that differs, or that only one of the two has."""
+    """Give the names of all that differs, or that only one of the two has."""
     return [name for name in {**recorded, **current} if recorded.get(name) != current.get(name)]
 
 
 def record_behaviour(code: Code, probe: Probe) -> dict[str, Any]:
-    """What to keep with trained weights, for `require_behaviour`."""
+    """Give what to keep with trained weights, for `require_behaviour`."""
     return {"code": code, "probe": " ".join(f"{value:.7g}" for value in _sketch(probe))}
 
 
@@ -39,7 +39,7 @@ def require_behaviour(recorded: Mapping[str, Any], code: Code, probe: Probe, own
 
 
 def _sketch(probe: Probe) -> np.ndarray:
-    """Fixed random projections of the outputs, or none if the part cannot run here."""
+    """Give fixed random projections of the outputs, or none if the part cannot run here."""
     try:
         values = np.concatenate([np.ravel(output) for output in probe()])
     except Exception:  # a plugin may need a GPU, and an edited one may fail in any way
@@ -49,20 +49,23 @@ def _sketch(probe: Probe) -> np.ndarray:
 
 
 def file_digests(scores: Path, files: Iterable[Path]) -> dict[str, str]:
-    """Those that exist, by their paths from the scores, so that they may move together."""
+    """Hash the files that exist, by their paths from the scores, so that they may move together."""
     folder = scores.parent.resolve()
     return {os.path.relpath(file.resolve(), folder): file_digest(file) for file in files if file.exists()}
 
 
 def write_notes(scores: Path, made_from: Iterable[Path], **more: Any) -> None:
-    """For scores that have just been written. A file of another name than `SCORES` gets no notes."""
+    """Note what scores that have just been written were made from.
+
+    A file of another name than `SCORES` gets no notes.
+    """
     if scores.name == SCORES:
         notes = {SCORES: file_digest(scores), "made_from": file_digests(scores, made_from), **more}
         write_yaml(scores.with_name(NOTES), notes)
 
 
 def read_notes(scores: Path) -> dict[str, Any]:
-    """Empty for scores that have none, or that have been replaced since."""
+    """Give the notes, which are empty for scores that have none or that have been replaced since."""
     if scores.name != SCORES or not scores.is_file() or not scores.with_name(NOTES).exists():
         return {}
     notes = read_yaml(scores.with_name(NOTES))

@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 
 def read_ahead(workers: Executor, read: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
-    """Like `workers.map`, but with only so many results in memory."""
+    """Work like `workers.map`, but with only so many results in memory."""
     pending: deque[Future[R]] = deque()
     for item in items:
         pending.append(workers.submit(read, item))

@@ -29,7 +29,9 @@ class Runtime:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
-        """A device of this machine, on which a convolution and a product have just worked if it is not the CPU."""
+        """Choose a device of this machine, on which a convolution and a product have just worked if it is
+        not the CPU.
+        """
         if precision not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
         if device == "auto":
@@ -76,7 +78,7 @@ class Runtime:
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
-        """For a forward pass. A backward pass belongs outside this block, and within `selected`."""
+        """Open a block for a forward pass. A backward pass belongs outside this block, and within `selected`."""
         with self.selected(), _autocast(self.device, self.dtype == torch.bfloat16):
             yield
 
@@ -115,7 +117,7 @@ class Runtime:
 
 
 def full_precision(device: torch.device) -> torch.autocast:
-    """A block that stays in float32."""
+    """Open a block that stays in float32."""
     return _autocast(device, enabled=False)
 
 
@@ -130,7 +132,9 @@ def _autocast(device: torch.device, enabled: bool) -> torch.autocast:
 
 
 def _replica(module: M) -> M:
-    """With the same weights but attributes of its own, since a plugin may note things on itself as it runs."""
+    """Copy a module with the same weights but attributes of its own, since a plugin may note things on itself as it
+    runs.
+    """
     replica = object.__new__(type(module))
     children = {name: None if child is None else _replica(child) for name, child in module._modules.items()}
     vars(replica).update(vars(module), _modules=children, _buffers=dict(module._buffers))

@@ -29,7 +29,10 @@ PLUMBING = (
 
 
 def code_of(*roots: Root, without: Collection[str] = ()) -> Code:
-    """What these definitions rest on. Modules and packages in `without` are left out, unless a root lies in them."""
+    """Give what these definitions rest on.
+
+    Modules and packages in `without` are left out, unless a root lies in them.
+    """
     starts = [_start(root) for root in roots]
     own = {module for module, _ in starts}
     packages = {"givekws", *(module.partition(".")[0] for module in own)}
@@ -73,7 +76,7 @@ def _start(root: Root) -> tuple[str, str]:
 
 
 def _file(module: str, packages: Collection[str]) -> Path | None:
-    """A module's source, without importing it. None if it has none, or is a library's outside `packages`."""
+    """Give a module's source, without importing it. None if it has none, or is a library's outside `packages`."""
     top, *below = module.split(".")
     if not (places := _places(top, is_library_wanted=top in packages)):
         return None
@@ -84,7 +87,7 @@ def _file(module: str, packages: Collection[str]) -> Path | None:
 
 @functools.cache
 def _places(top: str, is_library_wanted: bool) -> list[Path]:
-    """A package's folders, or a module's file without its suffix."""
+    """Give a package's folders, or a module's file without its suffix."""
     spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else importlib.util.find_spec(top)
     if spec is None:
         return []
@@ -101,7 +104,7 @@ def _is_installed(place: Path) -> bool:
 
 
 def _title(module: str, file: Path) -> str:
-    """The same wherever the file lies."""
+    """Name a file in the same way wherever it lies."""
     depth = len(module.split("."))
     return "/".join(file.parts[-depth - 1 :] if file.name == "__init__.py" else file.parts[-depth:])
 
@@ -155,7 +158,7 @@ def _defined(statement: ast.stmt) -> list[str]:
 
 
 def _imports(tree: ast.Module, package: str) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Each name that an import binds, also within a function, with the module and the name that it stands for."""
+    """Yield each name that an import binds, also within a function, with the module and the name that it stands for."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from ((a.asname or a.name.partition(".")[0], (a.name, EVERYTHING)) for a in node.names)

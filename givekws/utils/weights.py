@@ -28,12 +28,12 @@ def load_weights(path: Path) -> dict[str, Tensor]:
 
 
 def below(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The tensors whose names start with `prefix`, without it."""
+    """Give the tensors whose names start with `prefix`, without it."""
     return {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
 
 
 def text_tensor(text: str) -> Tensor:
-    """Text as bytes, so that it can be stored among weights."""
+    """Give text as bytes, so that it can be stored among weights."""
     return torch.tensor(np.frombuffer(text.encode(), np.uint8))
 
 

@@ -130,9 +130,15 @@ def test_an_example_is_trimmed_to_its_speech(spotter, talk, corpus, hiss):
     at_rest = np.pad(video, [(25, 25), (0, 0), (0, 0), (0, 0)], "edge")
     tight = spotter.enroll(audio=audio, video=video)
     assert len(tight.examples[0]["video"]) == len(video)
-    for streams in ({"audio": quiet}, {"video": at_rest}, {"audio": quiet, "video": at_rest}):
+    for streams in (
+        {"audio": quiet},
+        {"video": at_rest},
+        {"audio": quiet, "video": video},
+        {"audio": quiet, "video": at_rest},
+    ):
         keyword = spotter.enroll(**streams)
         assert keyword.seconds == pytest.approx(tight.seconds, abs=0.3)
+        assert all(len(features) > 5 for features in keyword.examples[0].values())
     assert len(keyword.examples[0]["audio"]) == 2 * len(keyword.examples[0]["video"])
     assert middles(spotter.search(keyword, talk.file)) == pytest.approx(talk.middles["blue"], abs=0.15)
 

@@ -1,12 +1,14 @@
-"""A work directory that the released code has made."""
+"""A work directory, a recipe and plugins that the released code has made."""
 
+import re
 import shutil
 import subprocess
+import sys
 
 import kaldiio
 import numpy as np
 import pytest
-from helpers import ROOT, dumps, logits, run, run_stages
+from helpers import EXACT, ROOT, dumps, logits, run, run_stages
 
 from givekws.utils.weights import load_weights
 
@@ -14,11 +16,17 @@ RELEASE = "756be5d"  # 0.1.0
 
 
 @pytest.fixture(scope="module")
-def released(corpus, tmp_path_factory):
+def source(tmp_path_factory):
     if subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT, capture_output=True).returncode:
         pytest.skip("needs the project's git history")
-    source, work = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("released")
-    run("bash", "-c", f'git archive {RELEASE} givekws egs | tar -x -C "$0"', source, cwd=ROOT)
+    source = tmp_path_factory.mktemp("source")
+    run("bash", "-c", f'git archive {RELEASE} givekws egs docs | tar -x -C "$0"', source, cwd=ROOT)
+    return source
+
+
+@pytest.fixture(scope="module")
+def released(source, corpus, tmp_path_factory):
+    work = tmp_path_factory.mktemp("released")
     run_stages(source, 1, 6, corpus, work, "--corpus", corpus, "--noise", corpus / "noise")
     assert "givekws: 0.1.0" in (work / "exp/small/model/model.yaml").read_text()
     return work
@@ -71,3 +79,17 @@ def test_its_training_is_never_resumed(stages, old, own_corpus):
     assert dumps(old) == before
     result = stages(1, 6, "--overwrite")
     assert result.status == 0 and "epoch 1/2" in result.err and "resuming" not in result.err
+
+
+def test_a_recipe_that_it_wrote_still_runs(source, corpus, finished, tmp_path):
+    run(sys.executable, "-m", "givekws", "new-recipe", tmp_path / "recipe", cwd=source)
+    assert "--recipe ]" in (tmp_path / "recipe/steps/decode.sh").read_text()  # so it is the released one
+    options = ["--work-dir", finished, "--train-config", corpus / "small.yaml", "--tag", "old", *EXACT]
+    assert "AUC / EER" in run(tmp_path / "recipe/run.sh", *options).stdout
+
+
+def test_the_plugins_of_its_templates_and_its_manual_keep_their_contracts(source, tmp_path):
+    manual = re.findall(r"```python\n(.*?)```", (source / "docs/plugins.md").read_text(), re.DOTALL)
+    (tmp_path / "manual.py").write_text("\n".join(manual))
+    files = [*source.glob("givekws/authoring/examples/*.py"), tmp_path / "manual.py"]
+    assert run("givekws", "check-plugin", *files).stdout.count(": ok: ") == 8 + 3

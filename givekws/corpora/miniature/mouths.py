@@ -28,7 +28,7 @@ SHAPE_OF = {phone: shape for phones, shape in SHAPES.items() for phone in phones
 
 
 def draw_mouth(phones: list[Interval], seconds: float, face: int, rng: np.random.Generator) -> np.ndarray:
-    """(frames, 96, 96, 3) RGB bytes. `face` fixes the colours and size, and `rng` the position and the tremor."""
+    """Give (frames, 96, 96, 3) RGB bytes. `face` fixes the colours and size, and `rng` the position and the tremor."""
     looks = np.random.default_rng(face)
     skin, size = np.array([235, 190, 160]) * looks.uniform(0.55, 1.0), looks.uniform(0.9, 1.1)
     frames = max(1, round(seconds * FRAME_RATE))

@@ -34,7 +34,7 @@ _Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_short), ctype
 def speak(
     text: str, voice: str, words_a_minute: int, pitch: int, language: str = "en-us"
 ) -> tuple[np.ndarray, list[Interval]]:
-    """Samples at 16 kHz, and the English phones in them."""
+    """Give samples at 16 kHz, and the English phones in them."""
     library, rate = _library()
     chunks, marks = [], []
 

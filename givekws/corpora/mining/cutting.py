@@ -66,7 +66,7 @@ class Cutter:
         return Counter(run.keyword for run in self.runs(sentences))
 
     def repeated(self, sentences: DataDir, without: Container[str] = ()) -> dict[str, list[Run]]:
-        """Each keyword that is spoken twice and holds none of `without`, with some of its runs. None overlap."""
+        """Give each keyword that is spoken twice and holds none of `without`, with some of its runs. None overlap."""
         counts, found = self.count(sentences), defaultdict[str, list[Run]](list)
         for run in self.runs(sentences):
             if counts[run.keyword] > 1 and not any(part in without for part in run.parts):
@@ -79,7 +79,7 @@ class Cutter:
         }
 
     def at_most(self, keywords: dict[str, list[Run]], clips: int, first: Container[str] = ()) -> dict[str, list[Run]]:
-        """Random keywords, but those in `first` before the others, until they have that many clips."""
+        """Give random keywords, but those in `first` before the others, until they have that many clips."""
         names = list(keywords)
         order = sorted((names[i] for i in self.rng.permutation(len(names))), key=lambda name: name not in first)
         count = np.searchsorted(np.cumsum([len(keywords[name]) for name in order]), clips, side="right")

@@ -71,7 +71,7 @@ def mine(
 
 
 def _split(data: DataDir, share: float, rng: np.random.Generator) -> tuple[DataDir, DataDir]:
-    """The rest, and half to twice that share: whole speakers if they allow, else recordings, else sentences."""
+    """Give the rest, and half to twice that share: whole speakers if they allow, else recordings, else sentences."""
     for key in ("speaker", "recording", "id"):
         groups = defaultdict(list)
         for clip in data.clips.values():
@@ -88,7 +88,9 @@ def _split(data: DataDir, share: float, rng: np.random.Generator) -> tuple[DataD
 
 
 def _halves(pool: DataDir, rng: np.random.Generator) -> tuple[DataDir, DataDir]:
-    """The sentences of the seen set and of the blind one, which are the same unless each can have its own speakers."""
+    """Give the sentences of the seen set and of the blind one, which are the same unless each can have its own
+    speakers.
+    """
     if 1 < len(_speakers(pool)) < len(pool.clips):
         seen, blind = _split(pool, 0.5, rng)
         if min(len(seen.clips), len(blind.clips)) >= ENOUGH_SENTENCES and not _speakers(seen) & _speakers(blind):
@@ -101,7 +103,9 @@ def _speakers(data: DataDir) -> set[str]:
 
 
 def _rarest(keywords: Keywords, spoken: Counter[str], rng: np.random.Generator) -> Keywords:
-    """Those that training never speaks; and, at each number of words, its rarest ones until they make up the share."""
+    """Give the keywords that training never speaks; and, at each number of words, its rarest ones until they make up
+    the share.
+    """
     by_words = defaultdict(list)
     for keyword, runs in keywords.items():
         by_words[len(runs[0].words)].append((spoken[keyword], rng.random(), keyword))
@@ -112,7 +116,7 @@ def _rarest(keywords: Keywords, spoken: Counter[str], rng: np.random.Generator) 
 
 
 def _data_dir(pool: DataDir, keywords: Keywords, trials: Trials | None) -> DataDir:
-    """With any phone times that the sentences brought."""
+    """Make the set, with any phone times that the sentences brought."""
     runs = [run for own in keywords.values() for run in own]
     phones: Alignment = {}
     for run in (run for run in runs if run.sentence.id in pool.phones):
