@@ -24,7 +24,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("examples", type=Path, help="a data directory, from which ten keywords are drawn")
-    parser.add_argument("video", type=Path, help="of a mouth, with sound")
+    parser.add_argument("video", type=Path, help="of a mouth, with audio")
     parser.add_argument("--minutes", type=float, nargs="*", default=[1, 10, 60])
     args = parser.parse_args()
 
@@ -46,9 +46,9 @@ def main():
         media = Recording.of_file(args.video, MEDIA).head(600 * FRAME_RATE).media
         for minutes in args.minutes:
             frames = math.ceil(60 * minutes * FRAME_RATE)
-            sound = np.resize(media["audio"], (len(media["video"]), SAMPLE_RATE // FRAME_RATE))
-            sound = np.resize(sound, (frames, sound.shape[1])).ravel()
-            write_video(video := Path(scratch, "long.mp4"), islice(cycle(media["video"]), frames), sound, crf=12)
+            audio = np.resize(media["audio"], (len(media["video"]), SAMPLE_RATE // FRAME_RATE))
+            audio = np.resize(audio, (frames, audio.shape[1])).ravel()
+            write_video(video := Path(scratch, "long.mp4"), islice(cycle(media["video"]), frames), audio, crf=12)
             cost = timed(*GIVEKWS, "spot", args.model, video, *enrolled)
             pace = f"{60 * minutes / cost.seconds:.1f} times real time"
             print(f"{minutes:g} minutes: {cost.seconds:.1f} s, {pace}, {cost.gigabytes:.2f} GB", flush=True)

@@ -26,7 +26,7 @@ class TrainingSet:
 
 
 class Encoder(nn.Module):
-    """Takes sound as (batch, samples, 1) at 16 kHz in [-1, 1], or video as (batch, frames, 96, 96, 3) RGB bytes.
+    """Takes audio as (batch, samples, 1) at 16 kHz in [-1, 1], or video as (batch, frames, 96, 96, 3) RGB bytes.
 
     A clip's output must not depend on the other clips in its batch.
     """

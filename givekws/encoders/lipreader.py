@@ -47,7 +47,7 @@ class Lipreader(Encoder):
         self.output_dim, self.epochs, self.lr, self.max_clips, self.seed = dim, epochs, lr, max_clips, seed
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self.picture = nn.Sequential()
+            self.picture = nn.Sequential()  # for each frame. Saved weights have this name
             for before, after in pairwise((3, *CHANNELS)):
                 convolution = nn.Conv2d(before, after, 3, stride=2, padding=1, bias=False)
                 self.picture.extend(nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)))

@@ -1,5 +1,6 @@
 """A model's thresholds, at the rate of false alarms that a user asks for."""
 
+import functools
 import logging
 import math
 from collections.abc import Iterable
@@ -16,9 +17,13 @@ class Thresholds:
     """A model folder's thresholds. They are logits."""
 
     def __init__(self, path: Path) -> None:
-        calibration = Calibration.read(path)
-        self.path, self.heads = path, calibration.heads if calibration else {}
+        self.path = path
         self._warned: set[tuple[float, str]] = set()
+
+    @functools.cached_property
+    def heads(self) -> dict[str, HeadCalibration]:
+        calibration = Calibration.read(self.path)
+        return calibration.heads if calibration else {}
 
     def calibration(self, head: str) -> HeadCalibration:
         if head not in self.heads:

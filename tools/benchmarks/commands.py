@@ -18,7 +18,7 @@ def measure(folder: Path, args: Namespace) -> Iterator[str]:
     for count in (20, round(2000 * args.size)):
         for stream in ("audio", "video"):
             media_files(folder / f"data{count}", stream, count)
-        commands[f"validate, {count:,} clips with sound and video"] = ["validate", folder / f"data{count}"]
+        commands[f"validate, {count:,} clips with audio and video"] = ["validate", folder / f"data{count}"]
     for count in (500, round(500_000 * args.size)):
         trials, files = Material.of(count).data.trials, [folder / f"{name}{count}" for name in ("trials", "scores")]
         assert trials is not None

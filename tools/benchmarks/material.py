@@ -65,7 +65,7 @@ def trial_sources(tables: Mapping[str, FeatureTable]) -> TrialSources:
 
 
 def media(stream: str, count: int) -> Iterator[np.ndarray]:
-    """Noise for sound, and a drifting pattern for video."""
+    """Noise for audio, and a drifting pattern for video."""
     rng = np.random.default_rng(count)
     pattern = rng.integers(256, size=(24, 24, 3), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
     for frames in rng.integers(*FRAMES, count):
