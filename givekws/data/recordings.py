@@ -1,7 +1,6 @@
 """Audio and mouth video of any length, from files or arrays, read a block at a time."""
 
 import functools
-import logging
 import math
 import os
 import shutil
@@ -27,7 +26,6 @@ from givekws.media.sources import MEDIA, file_source, source_stamp
 from givekws.media.timeline import Stream
 from givekws.media.video import FRAME_RATE, FRAME_SIZE
 
-log = logging.getLogger(__name__)
 SMALLEST = 32  # pixels a side, of a mouth in an array. Fewer are rather channels
 Source = str | np.ndarray | Callable[[], np.ndarray]  # as in a `Clip`, the media themselves, or what will read them
 

@@ -1,7 +1,6 @@
 """A set's media made fit for use: faces are cropped, what cannot be read is listed as lost, and equal clips merge."""
 
 import functools
-import logging
 import os
 import shutil
 from dataclasses import replace
@@ -17,7 +16,6 @@ from givekws.experiment.experiment import Experiment
 from givekws.experiment.workdir import MOUTHS
 from givekws.media.cropping import MOUTH_SIZE
 
-log = logging.getLogger(__name__)
 SHEET = "mouths.png"
 
 

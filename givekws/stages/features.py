@@ -1,14 +1,10 @@
 """Stage 3: each stream of each set through its frozen encoder, into Kaldi arks."""
 
-import logging
-
 from givekws.experiment.dump_plan import DumpPlan
 from givekws.experiment.encoder_fitting import make_encoder, make_twins
 from givekws.experiment.experiment import Experiment
 from givekws.experiment.feature_dumps import dump_features
 from givekws.experiment.preflight import require_streams
-
-log = logging.getLogger(__name__)
 
 
 def run(experiment: Experiment) -> None:
