@@ -107,10 +107,9 @@ class AvHubert(Encoder):
         first = round((FRAME_SIZE - settings.image_crop_size) / 2)
         crop = slice(first, first + settings.image_crop_size)
         video = (grey(inputs.values[:, :, crop, crop]) / 255 - settings.image_mean) / settings.image_std
-        seen = self.project(
-            feature_maps(self.stem, self.trunk, self.stem.images(inputs.with_values(video))).mean((2, 3))
-        )
-        joined = self.post_extract_proj(self.layer_norm(F.pad(seen, (self.output_dim, 0))))  # zeros for the audio
+        maps = feature_maps(self.stem, self.trunk, self.stem.images(inputs.with_values(video)))
+        visual = self.project(maps.mean((2, 3)))
+        joined = self.post_extract_proj(self.layer_norm(F.pad(visual, (self.output_dim, 0))))  # zeros for the audio
         x = Frames.unpack(joined.float(), inputs.mask).values
         x = x + F.gelu(self._positions(x))
         for layer in self.layers:

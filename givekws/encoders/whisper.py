@@ -33,11 +33,17 @@ class Layer(nn.Module):
         self.self_attn_layer_norm, self.final_layer_norm = nn.LayerNorm(dim), nn.LayerNorm(dim)
         self.fc1, self.fc2 = nn.Linear(dim, 4 * dim), nn.Linear(4 * dim, dim)
 
-    def forward(self, x: Tensor, cached: KeysValues | None, valid: Tensor | None) -> tuple[Tensor, KeysValues]:
-        """`x` is (batch, frames, dim). Where `valid` is false, and past the last frame, `cached` stands in."""
+    def forward(
+        self, x: Tensor, frames: int, cached: KeysValues | None, valid: Tensor | None
+    ) -> tuple[Tensor, KeysValues]:
+        """Give the first `frames` outputs for (batch, time, dim), and the keys and values of all its frames.
+
+        Where `valid` is false, and past the last frame, `cached` stands in.
+        """
         normed = self.self_attn_layer_norm(x)
-        query, key, value = (  # (heads, batch, frames, 64)
-            self.self_attn[f"{name}_proj"](normed).unflatten(2, (-1, HEAD_DIM)).permute(2, 0, 1, 3) for name in "qkv"
+        query, key, value = (  # (heads, batch, time, 64)
+            self.self_attn[f"{name}_proj"](source).unflatten(2, (-1, HEAD_DIM)).permute(2, 0, 1, 3)
+            for name, source in {"q": normed[:, :frames], "k": normed, "v": normed}.items()
         )
         if cached and valid is not None:
             attended = _attend_with_cache(query * HEAD_DIM**-0.5, (key, value), cached, valid)
@@ -45,7 +51,7 @@ class Layer(nn.Module):
             attended = (query * HEAD_DIM**-0.5 @ key.mT).softmax(3) @ value
         else:
             attended = F.scaled_dot_product_attention(query, key, value)
-        x = x + self.self_attn["out_proj"](attended.permute(1, 2, 0, 3).flatten(2))
+        x = x[:, :frames] + self.self_attn["out_proj"](attended.permute(1, 2, 0, 3).flatten(2))
         return x + self.fc2(F.gelu(self.fc1(self.final_layer_norm(x)))), (key, value)
 
 
@@ -54,7 +60,7 @@ def _attend_with_cache(query: Tensor, computed: KeysValues, cached: KeysValues, 
 
     The nearer keys enter that softmax as one, in the first column, with the logarithm of their summed weights.
     """
-    frames = query.shape[2]
+    frames = valid.shape[1]
     key, value = (
         torch.where(valid[..., None], ours, theirs[:, :, :frames].to(ours))
         for ours, theirs in zip(computed, cached, strict=True)
@@ -134,7 +140,7 @@ class Whisper(Encoder):
     def _encode(
         self, stem: Tensor, frames: int, cached: list[KeysValues] | None = None, valid: Tensor | None = None
     ) -> Tensor:
-        encoded = self._run(stem, cached, valid)[0][:, :frames]
+        encoded = self._run(stem, rounded(frames), cached, valid)[0][:, :frames]
         return torch.cat([F.layer_norm(stem[:, :frames], stem.shape[2:]), encoded], 2) if self.with_stem else encoded
 
     def _stem(self, samples: Tensor, frames: int) -> Tensor:
@@ -143,11 +149,13 @@ class Whisper(Encoder):
         return F.gelu(self.conv2(F.gelu(self.conv1(mel)))).mT[:, :frames]
 
     def _run(
-        self, x: Tensor, cached: list[KeysValues] | None = None, valid: Tensor | None = None
+        self, x: Tensor, frames: int, cached: list[KeysValues] | None = None, valid: Tensor | None = None
     ) -> tuple[Tensor, list[KeysValues]]:
+        """Only the first `frames` are wanted, so the last layer takes nothing but keys and values from the rest."""
         x, by_layer = x + self.embed_positions.weight[: x.shape[1]], []
         for number, layer in enumerate(self.layers):
-            x, keys_values = layer(x, cached[number] if cached else None, valid)
+            wanted = frames if layer is self.layers[-1] else x.shape[1]
+            x, keys_values = layer(x, wanted, cached[number] if cached else None, valid)
             by_layer.append(keys_values)
         return self.layer_norm(x), by_layer
 
@@ -156,7 +164,7 @@ class Whisper(Encoder):
         if device not in self._cached:
             reference = (120 * (torch.arange(SAMPLE_RATE // 2, device=device) / SAMPLE_RATE)) % 1 - 0.5
             with torch.no_grad(), full_precision(device):
-                self._cached[device] = self._run(self._stem(reference[None], POSITIONS))[1]
+                self._cached[device] = self._run(self._stem(reference[None], POSITIONS), POSITIONS)[1]
         return self._cached[device]
 
 
