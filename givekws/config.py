@@ -110,7 +110,7 @@ class TrainingConfig(Section):
     keep: Literal["last", "best"] = "last"
     patience: PositiveInt | None = None
     checkpoint_seconds: NonNegativeFloat = 30.0
-    cuda_graphs: bool = False
+    cuda_graphs: bool | Literal["auto"] = "auto"
 
 
 class Config(Section):

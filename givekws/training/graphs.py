@@ -1,5 +1,6 @@
 """CUDA graphs. The network is so small that launching its kernels one by one takes longer than running them."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,11 @@ from givekws.training.nested import map_tensors, tensors
 
 WARM_UP = 3  # steps that a shape runs as usual, so that libraries and caches are ready when it is recorded
 MAX_GRAPHS = 32
+
+
+def can_replay(module: nn.Module) -> bool:
+    """Tell whether all its parts are built in. A plugin may read values or count steps, which a replay would skip."""
+    return all(type(part).__module__.startswith(("givekws.", "torch.")) for part in module.modules())
 
 
 class _Graph(NamedTuple):
@@ -31,7 +37,7 @@ class Replayer:
         self, gradients: Callable[[Batch], Tensor], parameters: Sequence[nn.Parameter], device: torch.device
     ) -> None:
         self.gradients, self.parameters = gradients, parameters
-        self.seen: dict[Hashable, int] = {}
+        self.steps: Counter[Hashable] = Counter()  # by shape
         self.graphs: dict[Hashable, _Graph] = {}
         self.pool, self.stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream(device)
 
@@ -39,8 +45,8 @@ class Replayer:
         given = tensors(batch)
         shape = (*batch.enroll.frames, None, *batch.query.frames, *(tensor.shape for tensor in given))
         if shape not in self.graphs:
-            self.seen[shape] = self.seen.get(shape, 0) + 1
-            if self.seen[shape] <= WARM_UP or len(self.graphs) >= MAX_GRAPHS:
+            self.steps[shape] += 1
+            if self.steps[shape] <= WARM_UP or len(self.graphs) >= MAX_GRAPHS:
                 return self._unrecorded(batch)
             self.graphs[shape] = self._record(map_tensors(torch.clone, batch))
         graph = self.graphs[shape]

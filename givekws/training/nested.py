@@ -9,14 +9,14 @@ from torch import Tensor
 T = TypeVar("T")
 
 
-def map_tensors(augmentation: Callable[[Tensor], Tensor], value: T) -> T:
+def map_tensors(function: Callable[[Tensor], Tensor], value: T) -> T:
     """Give a copy of nested dataclasses, dictionaries and tuples. A tensor that occurs twice is changed once."""
     changed: dict[int, Tensor] = {}
 
     def copy(item: Any) -> Any:
         if isinstance(item, Tensor):
             if id(item) not in changed:
-                changed[id(item)] = augmentation(item)
+                changed[id(item)] = function(item)
             return changed[id(item)]
         if isinstance(item, dict):
             return {key: copy(part) for key, part in item.items()}

@@ -8,8 +8,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from givekws import Frames
+from givekws.fusion.give import Give
 from givekws.model.kws_model import KwsModel
 from givekws.model.network import Network
+from givekws.training.graphs import can_replay
 from givekws.training.loss import Loss
 from givekws.training.nested import tensors
 from givekws.training.step import Step
@@ -17,6 +19,13 @@ from givekws.utils.runtime import Runtime
 
 META = torch.device("meta")
 ALL = {"detection": 1, "alignment": 0.5, "contrastive": 0.1, "enhancement": 0.01}
+SYSTEMS = [
+    {"fusion": "give"},
+    {"objectives_conf": {"detection": {"heads": "scoring"}}},
+    {"fusion": "mask", "training": {"optimizer": "adamw"}},
+    {"fusion": "mask", "network": {"dim": 16, "pad_to": {"text": 4, "audio": 20, "video": 50}}},
+    {"matcher": "monotonic", "network": {"dim": 16, "projection": "linear", "combine": "evidence", "video_floor": -2}},
+]
 
 
 class OneDevice(TorchDispatchMode):
@@ -38,15 +47,7 @@ def train(pair_batches, device, **settings):
     )
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"fusion": "give"},
-        {"objectives_conf": {"detection": {"heads": "scoring"}}},
-        {"fusion": "mask", "training": {"optimizer": "adamw"}},
-        {"fusion": "mask", "network": {"dim": 16, "pad_to": {"text": 4, "audio": 20, "video": 50}}},
-    ],
-)
+@pytest.mark.parametrize("settings", SYSTEMS)
 def test_a_step_stays_on_its_device_and_never_waits(pair_batches, settings):
     step, batches = train(pair_batches, META, **settings)
     with OneDevice():
@@ -86,11 +87,25 @@ def test_a_device_gets_few_shapes(pair_batches):
     assert len(shapes(META)) <= 3 < 20 < len(shapes(torch.device("cpu")))
 
 
+def test_a_plugin_is_not_replayed_unasked(pair_batches):
+    class Own(Give):
+        pass
+
+    learner = train(pair_batches, META)[0].learner
+    assert can_replay(learner)
+    learner.model.network.fusion = Own(12, 12)
+    assert not can_replay(learner)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_graphs_train_as_plain_steps_do(pair_batches):
-    found = []
-    for graphs in (False, True):
+@pytest.mark.parametrize("settings", SYSTEMS)
+def test_cuda_graphs_train_as_plain_steps_do(pair_batches, settings, monkeypatch):
+    replays, replay, found = [], torch.cuda.CUDAGraph.replay, []
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    for graphs in (False, "auto"):
         torch.manual_seed(0)
-        step, batches = train(pair_batches, torch.device("cuda"), training={"batch_size": 8, "cuda_graphs": graphs})
+        training = settings.get("training", {}) | {"batch_size": 8, "cuda_graphs": graphs}
+        step, batches = train(pair_batches, torch.device("cuda"), **settings | {"training": training})
         found.append(torch.stack([(torch.manual_seed(n), step(batch))[1] for n, batch in enumerate(batches)]))
-    torch.testing.assert_close(*found, atol=0.05, rtol=0.02)
+    assert len(batches) / 2 < len(replays) < len(batches)
+    torch.testing.assert_close(*found, atol=0, rtol=0)
