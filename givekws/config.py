@@ -96,9 +96,12 @@ class TrainingConfig(Section):
     lr: PositiveFloat = 0.01
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     weight_decay: NonNegativeFloat = 0.0
+    schedule: Literal["step", "cosine"] = "step"
     halve_every: PositiveInt = 2
+    warmup_steps: NonNegativeInt = 0
     clip_norm: PositiveFloat | None = 5.0
     batch_size: PositiveInt = 128
+    accumulate: PositiveInt = 1
     epochs: NonNegativeInt = 3
     seed: NonNegativeInt = 0
     pairs: Literal["auto", "trials", "drawn"] = "auto"
@@ -108,6 +111,7 @@ class TrainingConfig(Section):
     drop_video: Annotated[float, Field(ge=0, lt=1)] = 0.0
     freeze: list[str] = []
     keep: Literal["last", "best"] = "last"
+    average: PositiveInt = 1
     patience: PositiveInt | None = None
     checkpoint_seconds: NonNegativeFloat = 30.0
     cuda_graphs: bool | Literal["auto"] = "auto"
@@ -150,8 +154,9 @@ class Config(Section):
         return Choice(getattr(self, key), getattr(self, f"{key}_conf"))
 
     def training_settings(self) -> dict[str, Any]:
-        """Give the settings that make a trained model what it is, but for its number of epochs, by their
-        dotted keys.
+        """Give the settings that make a trained model what it is, by their dotted keys.
+
+        A training can go on for more epochs, so their number counts only where the schedule depends on it.
         """
         trained = {
             name: c.model_dump(exclude={"snrs", "scored"}) for name, c in self.conditions.items() if c.train_share
@@ -159,6 +164,8 @@ class Config(Section):
         settings = flatten(self.model_dump(exclude={"mining"}) | {"conditions": trained})
         for key in (*UNTAGGED, "noise.eval_snrs", "noise.as_is"):  # the last counts through the training features
             del settings[key]
+        if self.training.schedule == "cosine":
+            settings["training.epochs"] = self.training.epochs
         return settings
 
     @property

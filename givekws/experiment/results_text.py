@@ -111,10 +111,14 @@ def _training(model: ModelFolder) -> str:
         return f"imported from {facts['imported']}"
     synthetic = ", on synthetic data" if facts["synthetic"] else ""
     version = "" if model.behaviour else "; by givekws 0.1.0"
+    averaged = facts.get("averaged_epochs", [])
+    kept = (
+        f"the mean of epochs {', '.join(map(str, averaged))}" if len(averaged) > 1 else f"epoch {facts['kept_epoch']}"
+    )
     return (
         f"{model.config.training.optimizer} in {facts['precision']}{synthetic}, "
         f"{facts['pairs_per_epoch']:,} pairs an epoch; "
-        f"epoch {facts['kept_epoch']} of {facts['epochs']} was kept{version}"
+        f"{kept} of {facts['epochs']} was kept{version}"
     )
 
 

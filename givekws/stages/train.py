@@ -131,6 +131,7 @@ def _fit(plan: DumpPlan, settings: dict[str, Any], runtime: Runtime) -> None:
         "command": experiment.command,
         "epochs": progress.epoch,
         "kept_epoch": progress.best_epoch if config.training.keep == "best" else progress.epoch,
+        "averaged_epochs": [snapshot.epoch for snapshot in trainer.checkpoint.kept],
         "pairs_per_epoch": batches.pairs_per_epoch,
         **statistics._asdict(),
         "precision": precision,

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from givekws.training.averaging import Snapshot
 from givekws.utils.weights import below, load_weights, save_weights
 
 
@@ -25,7 +26,7 @@ class Checkpoint:
     modules: nn.Module
     optimizer: torch.optim.Optimizer
     progress: Progress = field(default_factory=Progress)
-    best: dict[str, Tensor] = field(default_factory=dict)  # the network after its best epoch
+    kept: list[Snapshot] = field(default_factory=list)  # what the model would be made of if training ended now
 
     def save(self) -> None:
         optimizer = self.optimizer.state_dict()["state"]
@@ -33,7 +34,8 @@ class Checkpoint:
             "modules": self.modules.state_dict(),
             "optimizer": {f"{i}.{key}": value for i in optimizer for key, value in optimizer[i].items()},
             "progress": {key: torch.tensor(value, dtype=torch.float64) for key, value in asdict(self.progress).items()},
-            "best": self.best,
+            "kept_eer": {str(each.epoch): torch.tensor(each.eer, dtype=torch.float64) for each in self.kept},
+            **{f"kept.{each.epoch}": each.weights for each in self.kept},
         }
         save_weights(self.path, {f"{part}.{key}": value for part in parts for key, value in parts[part].items()})
 
@@ -47,4 +49,7 @@ class Checkpoint:
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": dict(optimizer)})
         saved = below("progress.", state)
         self.progress = Progress(**{key: type(value)(saved[key]) for key, value in asdict(self.progress).items()})
-        self.best = below("best.", state)
+        eers = {int(epoch): float(eer) for epoch, eer in below("kept_eer.", state).items()}
+        self.kept = [Snapshot(epoch, eers[epoch], below(f"kept.{epoch}.", state)) for epoch in sorted(eers)]
+        if best := below("best.", state):  # as 0.1.0 stored it
+            self.kept = [Snapshot(self.progress.best_epoch, self.progress.best_eer, best)]

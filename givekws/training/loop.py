@@ -1,10 +1,13 @@
 """The training loop."""
 
 import logging
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from torch import Tensor, nn
@@ -14,10 +17,13 @@ from tqdm import tqdm
 from givekws.config import TrainingConfig
 from givekws.errors import UserError
 from givekws.model.kws_model import KwsModel
+from givekws.objectives import Batch
+from givekws.training.averaging import Snapshot, average_weights, worth_keeping
 from givekws.training.batches import Batches
 from givekws.training.checkpoint import Checkpoint, Progress
 from givekws.training.distributed import from_rank_zero, is_rank_zero
 from givekws.training.loss import Loss
+from givekws.training.schedule import learning_rate
 from givekws.training.step import Step
 from givekws.utils.runtime import Runtime
 
@@ -36,15 +42,16 @@ class Trainer:
         self.step = Step(config, model, loss, runtime)
         self.modules, self.optimizer = nn.ModuleDict({"network": self.network, "loss": loss}), self.step.optimizer
         self.checkpoint = Checkpoint(checkpoint, self.modules, self.optimizer)
+        self.steps_per_epoch = math.ceil(len(batches) / config.accumulate)
 
     def run(self, validate: Validate, tensorboard: Path) -> Progress:
-        """Leave the network with the weights that `training.keep` asks for."""
+        """Leave the network with the weights that `training.keep` and `training.average` ask for."""
         config, checkpoint = self.config, self.checkpoint
         if checkpoint.path.exists():
             checkpoint.load()
             log.info(f"resuming after step {checkpoint.progress.step:,}")
         progress = checkpoint.progress
-        if progress.step > config.epochs * len(self.batches):
+        if progress.step > config.epochs * self.steps_per_epoch:
             raise UserError(f"{checkpoint.path} is past epoch {config.epochs}. Start anew with --overwrite.")
         with (
             SummaryWriter(str(tensorboard), purge_step=progress.step + 1) if is_rank_zero() else nullcontext() as curves
@@ -54,27 +61,41 @@ class Trainer:
                     log.info(f"stopping: dev has not improved since epoch {progress.best_epoch}")
                     break
                 self._epoch(progress, validate, curves)
-        if config.keep == "best" and checkpoint.best:
-            log.info(f"keeping epoch {progress.best_epoch}, whose dev EER was {progress.best_eer:.2f}")
-            self.network.load_state_dict(checkpoint.best)
+        self._keep(checkpoint.kept, validate)
         return progress
+
+    def _keep(self, kept: list[Snapshot], validate: Validate) -> None:
+        if not kept:
+            return
+        self.network.load_state_dict(average_weights(kept))
+        if len(kept) > 1:
+            epochs, eer = ", ".join(str(each.epoch) for each in kept), fmean(from_rank_zero(validate).values())
+            log.info(f"keeping the mean of epochs {epochs}, whose dev EER is {eer:.2f}")
+        elif self.config.keep == "best":
+            log.info(f"keeping epoch {kept[0].epoch}, whose dev EER was {kept[0].eer:.2f}")
+
+    def _steps(self, epoch: int, skip: int) -> Iterator[list[Batch]]:
+        """Yield the batches of each step of an epoch, after the first `skip` steps."""
+        batches = self.batches.epoch(epoch, skip * self.config.accumulate, self.runtime.device)
+        while group := list(islice(batches, self.config.accumulate)):
+            yield group
 
     def _epoch(self, progress: Progress, validate: Validate, curves: SummaryWriter | None) -> None:
         config, title = self.config, f"epoch {progress.epoch + 1}/{self.config.epochs}"
         self.modules.train()
         for part in config.freeze:  # so that running statistics stay fixed too
             self.network.get_submodule(part).eval()
-        self.optimizer.param_groups[0]["lr"] = config.lr * 0.5 ** (progress.epoch // config.halve_every)
-        skip = progress.step - progress.epoch * len(self.batches)
-        batches = self.batches.epoch(progress.epoch, skip, self.runtime.device)
+        skip = progress.step - progress.epoch * self.steps_per_epoch
+        steps = self._steps(progress.epoch, skip)
         started = saved = time.monotonic()
         losses, pairs = [], 0
-        with tqdm(batches, title, len(self.batches), initial=skip, unit="step", disable=None, leave=False) as bar:
-            for batch in bar:
+        with tqdm(steps, title, self.steps_per_epoch, initial=skip, unit="step", disable=None, leave=False) as bar:
+            for batches in bar:
                 torch.manual_seed(config.seed * 1_000_003 + progress.step)  # so no generator's state needs saving
-                losses.append(self.step(batch))
+                self.optimizer.param_groups[0]["lr"] = learning_rate(config, progress.step, self.steps_per_epoch)
+                losses.append(self.step(*batches))
                 progress.step += 1
-                pairs += len(batch.labels)
+                pairs += sum(len(batch.labels) for batch in batches)
                 if progress.step % REPORT_EVERY == 0:
                     bar.set_postfix_str(self._report(losses[-REPORT_EVERY:], progress, curves), refresh=False)
                 if is_rank_zero() and time.monotonic() - saved >= config.checkpoint_seconds:
@@ -86,7 +107,7 @@ class Trainer:
         trained = f"{self._report(losses, progress)}, {rate:,.0f} pairs/s, " if losses else ""
 
         eers = from_rank_zero(validate)
-        eer = sum(eers.values()) / len(eers)
+        eer = fmean(eers.values())
         if curves:
             for condition, value in (eers | {"avg": eer}).items():
                 curves.add_scalar(f"dev_eer/{condition}", value, progress.step)
@@ -94,8 +115,8 @@ class Trainer:
         progress.epoch += 1
         if eer < progress.best_eer:
             progress.best_epoch, progress.best_eer = progress.epoch, eer
-            if config.keep == "best":
-                self.checkpoint.best = {name: value.clone() for name, value in self.network.state_dict().items()}
+        weights = {name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()}
+        self.checkpoint.kept = worth_keeping(config, [*self.checkpoint.kept, Snapshot(progress.epoch, eer, weights)])
         if is_rank_zero():
             self.checkpoint.save()
 

@@ -1,6 +1,6 @@
 """One step of training: losses, gradients and the update. Nothing in it waits for the device."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -36,7 +36,7 @@ class Learner(nn.Module):
 
 
 class Step:
-    """The optimiser, and one update of the model for each batch."""
+    """The optimiser, and one update of the model for each call."""
 
     def __init__(self, config: TrainingConfig, model: KwsModel, loss: Loss, runtime: Runtime) -> None:
         self.clip_norm, self.runtime = config.clip_norm, runtime
@@ -53,14 +53,33 @@ class Step:
         elif replays and runtime.device.type == "cuda":
             self._replayer = Replayer(self._gradients, self.parameters, runtime.device)
 
-    def __call__(self, batch: Batch) -> Tensor:
-        """Take a step. Give the total loss, followed by each term before its weight."""
+    def __call__(self, *batches: Batch) -> Tensor:
+        """Step along the batches' mean gradient. Give the total loss, followed by each term before its weight."""
+        gradients = self._replayer or self._gradients
         with self.runtime.selected():
-            losses = (self._replayer or self._gradients)(batch)
+            losses = gradients(batches[0]) if len(batches) == 1 else self._accumulate(gradients, batches)
         if self.clip_norm:
             self._clip(self.clip_norm)
         self.optimizer.step()
         return losses
+
+    def _accumulate(self, gradients: Callable[[Batch], Tensor], batches: Sequence[Batch]) -> Tensor:
+        """Weigh each batch by its pairs. The sums are kept apart, since `gradients` overwrites what it gave before."""
+        pairs, losses = sum(len(batch.labels) for batch in batches), []
+        sums: dict[nn.Parameter, Tensor] = {}
+        for batch in batches:
+            share = len(batch.labels) / pairs
+            losses.append(share * gradients(batch))
+            for parameter in self.parameters:
+                if parameter.grad is None:
+                    continue
+                if parameter in sums:
+                    sums[parameter].add_(parameter.grad, alpha=share)
+                else:
+                    sums[parameter] = share * parameter.grad
+        for parameter in self.parameters:
+            parameter.grad = sums.get(parameter)
+        return torch.stack(losses).sum(0)
 
     def _clip(self, limit: float) -> None:
         """The norm leaves out the heads, so that one which only reads the network cannot change how the rest learns."""

@@ -17,15 +17,22 @@ def break_off(monkeypatch, steps):
     """Interrupt the training when it has taken this many more steps."""
     step, left = Step.__call__, iter(range(steps, -1000, -1))
 
-    def interrupted(self, batch):
+    def interrupted(self, *batches):
         if next(left) == 0:
             raise KeyboardInterrupt
-        return step(self, batch)
+        return step(self, *batches)
 
     monkeypatch.setattr(Step, "__call__", interrupted)
 
 
-@pytest.mark.parametrize("settings", ["{optimizer: sgd, halve_every: 1}", "{optimizer: adamw, keep: best}"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "{optimizer: sgd, halve_every: 1}",
+        "{optimizer: adamw, keep: best}",
+        "{schedule: cosine, warmup_steps: 3, average: 2, batch_size: 10, accumulate: 2}",
+    ],
+)
 def test_an_interrupted_training_ends_with_the_same_weights(stages, work, monkeypatch, settings):
     options = ["--set", f"training={settings}", "--set", "training.checkpoint_seconds=0"]
     assert stages(4, 4, *options, "--tag", "whole").status == 0
@@ -59,6 +66,32 @@ def test_patience_stops_the_run_and_the_best_epoch_is_kept(stages, work, monkeyp
         result = stages(4, 4, "--tag", "patient", "--set", "training={epochs: 9, patience: 2, keep: best}")
     assert "epoch 4/9" in result.err and "epoch 5/9" not in result.err
     torch.testing.assert_close(weights(work, "patient"), weights(work, "small"), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(("keep", "epochs"), [("last", (2, 3)), ("best", (1, 3))])
+def test_the_model_is_the_mean_of_the_last_or_best_epochs(stages, work, monkeypatch, keep, epochs):
+    after = {}
+    for epoch in epochs:
+        stages(4, 4, "--tag", "plain", "--set", f"training.epochs={epoch}")
+        after[epoch] = weights(work, "plain")
+    eers = iter([10.0] * 2 + [30.0] * 2 + [20.0] * 2 + [5.0] * 2)
+    monkeypatch.setattr("givekws.stages.train.evaluate", lambda *_: {"eer": next(eers)})
+    said = stages(4, 6, "--tag", "mean", "--set", f"training={{epochs: 3, average: 2, keep: {keep}}}").err
+    assert f"keeping the mean of epochs {epochs[0]}, {epochs[1]}, whose dev EER is 5.00" in said
+    assert f"the mean of epochs {epochs[0]}, {epochs[1]} of 3 was kept" in (work / "exp/mean/RESULTS.md").read_text()
+    first, second = after.values()
+    torch.testing.assert_close(weights(work, "mean"), {name: (first[name] + second[name]) / 2 for name in first})
+
+
+def test_a_cosine_schedule_is_followed_and_cannot_be_extended(stages, work, monkeypatch):
+    monkeypatch.setattr(loop, "REPORT_EVERY", 1)
+    options = ["--tag", "cosine", "--set", "training={schedule: cosine, lr: 0.01, warmup_steps: 4}"]
+    stages(4, 4, *options)
+    events = EventAccumulator(str(work / "exp/cosine/tensorboard")).Reload().Scalars("learning_rate")
+    assert [100 * event.value for event in events] == pytest.approx(
+        [0.25, 0.5, 0.75, 1, 1, 0.854, 0.5, 0.146], abs=1e-3
+    )
+    assert stages(4, 4, *options, "--set", "training.epochs=3").refused("training.epochs (was 2, now 3)")
 
 
 def test_divergence_stops_training_and_keeps_a_finite_checkpoint(stages, work):

@@ -4,6 +4,7 @@ an error or a wait."""
 import pytest
 import torch
 from helpers import DIMS, RATES, small_config
+from torch.nn.utils import parameters_to_vector
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -39,7 +40,7 @@ class OneDevice(TorchDispatchMode):
 
 
 def train(pair_batches, device, **settings):
-    config = small_config(objectives=ALL, **settings)
+    config = small_config(**{"objectives": ALL} | settings)
     network = Network(config, DIMS, RATES)
     loss = Loss(config, network.sizes)
     return Step(config.training, KwsModel(network), loss, Runtime(device)), list(
@@ -78,6 +79,19 @@ def test_under_the_papers_loss_further_heads_change_no_other_weight(pair_batches
         state = step.learner.model.network.state_dict()
         found.append({name: value[-1] if name.startswith("heads") else value for name, value in state.items()})
     torch.testing.assert_close(*found, atol=1e-5, rtol=0)
+
+
+def test_accumulated_batches_count_by_their_pairs(pair_batches):
+    def change(numbers):
+        torch.manual_seed(0)
+        settings = {"training": {"batch_size": 300, "clip_norm": None, "lr": 1}, "matcher_conf": {"dropout": 0}}
+        step, batches = train(pair_batches, torch.device("cpu"), objectives={"detection": 1}, **settings)
+        step.runtime, before = Runtime(precision="float32"), parameters_to_vector(step.parameters)
+        batches.sort(key=lambda batch: len(batch.labels))
+        losses = step(*(batches[number] for number in numbers))
+        return torch.cat([losses, parameters_to_vector(step.parameters) - before])
+
+    torch.testing.assert_close(change([0, 1]), 0.25 * change([0]) + 0.75 * change([1]))
 
 
 def test_a_device_gets_few_shapes(pair_batches):
