@@ -14,7 +14,7 @@ from benchmarks.material import AV_HUBERT, RATES, Material, media, trial_sources
 from benchmarks.train import training_rate
 from givekws.config import Config
 from givekws.encoders import Encoder, visual_encoders
-from givekws.encoders.extract import encode
+from givekws.encoders.extract import as_input, encode
 from givekws.encoders.whisper import POSITIONS, Layer, Whisper
 from givekws.inference.trial_scoring import score_trials
 from givekws.model.kws_model import KwsModel
@@ -22,7 +22,7 @@ from givekws.model.network import Network
 from givekws.registry import Choice
 from givekws.utils.runtime import Runtime
 
-SOUNDS, VIDEOS = 1_220_000 + 3 * 500_000 + 4 * 110_000, 1_220_000  # with the noisy copies, if no clip repeats
+AUDIO_CLIPS, VIDEO_CLIPS = 1_220_000 + 3 * 500_000 + 4 * 110_000, 1_220_000  # with noisy copies; no clip repeats
 TRAINED, SCORED = 3 * 500_000, 5 * (110_000 + 3 * 10_000)  # with dev after each epoch
 
 
@@ -49,13 +49,21 @@ def measure(folder: Path, args: Namespace) -> Iterator[str]:
         ("avhubert", "video", 2000),
         ("cnn_resnet", "video", 2000),
     ]:
-        encoder, clips = _encoder(name), list(map(torch.from_numpy, media(stream, max(1, round(count * args.size)))))
-        inputs = [clip[:, None] for clip in clips] if stream == "audio" else clips
-        rates[name] = len(clips) / _seconds(lambda: list(encode(encoder, stream, inputs, runtime)))  # noqa: B023
+        rates[name] = _encoding_rate(_encoder(name), stream, max(1, round(count * args.size)), runtime)
         yield f"{name}, on decoded clips, one process: {rates[name]:.2f} clips/s"
-    parts = [SOUNDS / rates["whisper, exact"] + VIDEOS / rates["avhubert"], TRAINED / max(training), SCORED / scoring]
+    encoding = AUDIO_CLIPS / rates["whisper, exact"] + VIDEO_CLIPS / rates["avhubert"]
+    parts = [encoding, TRAINED / max(training), SCORED / scoring]
     stages = ", ".join(f"stage {stage} {seconds / 60:.1f}" for stage, seconds in enumerate(parts, 3))
     yield f"projected minutes in the networks: {stages}, for give_avhubert.yaml with its exact Whisper"
+
+
+def _encoding_rate(encoder: Encoder, stream: str, count: int, runtime: Runtime) -> float:
+    """Time clips that the warm-up did not hold, since a GPU's libraries prepare anew for each shape of batch."""
+    clips = [as_input(encoder, clip, noisy=False) for clip in media(stream, 2 * count)]
+    list(encode(encoder, stream, clips[:count], runtime))
+    started = time.perf_counter()
+    list(encode(encoder, stream, clips[count:], runtime))
+    return count / (time.perf_counter() - started)
 
 
 def _seconds(work: Callable[[], object]) -> float:
