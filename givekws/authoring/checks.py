@@ -7,16 +7,20 @@ import tempfile
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from givekws.authoring import contracts
-from givekws.config import ENCODER_KEYS, parse_overrides
+from givekws.config import ENCODER_KEYS, Config, parse_overrides
 from givekws.errors import UserError, unknown
 from givekws.experiment.plugin_choices import KINDS
+from givekws.fusion import fusions
+from givekws.objectives import objectives
 from givekws.registry import Choice, load_plugins
 
 log = logging.getLogger(__name__)
+Contract = Callable[[Choice, Path], contracts.Checks]
 
 
 def chosen_plugins(what: Sequence[str], files: Sequence[Path], overrides: Sequence[str]) -> list[tuple[str, Choice]]:
@@ -46,25 +50,47 @@ def chosen_plugins(what: Sequence[str], files: Sequence[Path], overrides: Sequen
     return chosen
 
 
-def check(kind: str, choice: Choice, corpus: Path | None = None) -> tuple[list[str], str | None]:
-    """Give the checks that were made, and the fault that ended them, if any."""
-    by_kind: dict[str, Callable[[Choice, Path], contracts.Checks]] = {
+class Verdict(NamedTuple):
+    checks: list[str]  # those that were made
+    fault: str | None = None  # what ended them
+    traceback: str = ""
+
+
+def check(kind: str, choice: Choice, corpus: Path | None = None) -> Verdict:
+    """Test a plugin. An objective may read a fusion's `extras`, so it need only pass beside one of its fusions."""
+    if kind == "objective":
+        beside = [functools.partial(contracts.objective, fusion=fusion) for fusion in _fusions_for(choice)]
+        verdicts = [_verdict(kind, choice, contract) for contract in beside]
+        return next((verdict for verdict in verdicts if not verdict.fault), verdicts[0])
+    by_kind: dict[str, Contract] = {
         **{key: functools.partial(contracts.encoder, stream) for stream, key in ENCODER_KEYS.items()},
         "corpus": functools.partial(contracts.corpus, folder=corpus),
     }
+    return _verdict(kind, choice, by_kind.get(kind) or getattr(contracts, kind))
+
+
+def _fusions_for(objective: Choice) -> list[str]:
+    """Name the fusions that need no options in the objective's own file, and then the default one."""
+    source = inspect.getfile(objectives[objective.name])
+    own = [name for name in fusions.names() if inspect.getfile(fusions[name]) == source]
+    return [*(name for name in own if not _needs_naming("fusion", name)), Config().fusion]
+
+
+def _verdict(kind: str, choice: Choice, contract: Contract) -> Verdict:
     made: list[str] = []
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            for name in (by_kind.get(kind) or getattr(contracts, kind))(choice, Path(scratch)):
+            for name in contract(choice, Path(scratch)):
                 made.append(name)
         except (contracts.Broken, UserError) as error:
-            return made, f"{made[-1]}: {error}"
+            return Verdict(made, f"{made[-1]}: {error}", traceback.format_exc())
         except Exception as error:
             source, frames = inspect.getfile(KINDS[kind][choice.name]), traceback.extract_tb(error.__traceback__)
             places = [f" ({source}:{frame.lineno})" for frame in frames if frame.filename == source]
-            return made, f"{made[-1]}: {type(error).__name__}: {error}{''.join(places[-1:])}"
-    return list(dict.fromkeys(made)), None
+            fault = f"{made[-1]}: {type(error).__name__}: {error}{''.join(places[-1:])}"
+            return Verdict(made, fault, traceback.format_exc())
+    return Verdict(list(dict.fromkeys(made)))
 
 
 def _needs_naming(kind: str, name: str) -> bool:

@@ -72,9 +72,9 @@ def matcher(choice: Choice, scratch: Path) -> Checks:
         yield from _trained(functools.partial(matchers.build, choice, **SIZES, **given), inputs, shapes, scratch)
 
 
-def objective(choice: Choice, scratch: Path) -> Checks:
+def objective(choice: Choice, scratch: Path, fusion: str) -> Checks:
     yield "shapes"
-    term, model = objectives.build(choice, **SIZES), samples.model()
+    term, model = objectives.build(choice, **SIZES), samples.model(fusion)
     expect(set(term.needs) <= set(NEEDS), f"needs is {term.needs!r}, and may list {', '.join(NEEDS)}")
     batch = samples.batch(LENGTHS, term.needs)
 

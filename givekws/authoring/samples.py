@@ -50,8 +50,8 @@ def media(stream: str) -> Frames:
     )
 
 
-def model() -> KwsModel:
-    return KwsModel(Network(Config(), DIMS, RATES)).eval()
+def model(fusion: str) -> KwsModel:
+    return KwsModel(Network(Config(fusion=fusion), DIMS, RATES)).eval()
 
 
 def batch(lengths: Mapping[str, Sequence[int]], needs: Collection[str]) -> Batch:

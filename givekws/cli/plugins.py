@@ -5,7 +5,7 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
-from givekws.cli.arguments import command, option, path
+from givekws.cli.arguments import command, flag, option, path
 from givekws.errors import refuse
 
 log = logging.getLogger(__name__)
@@ -43,6 +43,7 @@ def new_plugin(args: Namespace) -> None:
     option("what", "FILE | KIND [NAME]", "(default: every plugin that needs no options)", nargs="*"),
     option("--set", "OPTION=VALUE", "an option of the plugin", action="append", default=[]),
     path("--corpus", "DIR", "a folder for a corpus reader to read"),
+    flag("--traceback", "show where each failure arose"),
 )
 def check_plugin(args: Namespace) -> None:
     """Test plugins' contracts: shapes, padding, independence of the batch, gradients, saving and loading."""
@@ -50,8 +51,10 @@ def check_plugin(args: Namespace) -> None:
 
     failed = []
     for kind, choice in chosen_plugins(args.what, args.plugin, args.set):
-        passed, fault = check(kind, choice, args.corpus)
+        passed, fault, traceback = check(kind, choice, args.corpus)
         print(f"{kind} {choice.name}: {'FAILED' if fault else 'ok'}: {fault or ', '.join(passed)}", flush=True)
+        if args.traceback:
+            print(traceback, end="", flush=True)
         if fault:
             failed.append(f"the {kind} '{choice.name}' breaks its contract: {fault}")
     refuse(failed)

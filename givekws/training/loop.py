@@ -130,6 +130,8 @@ class Trainer:
             curves.add_scalar("learning_rate", self.optimizer.param_groups[0]["lr"], progress.step)
             for name, value in named.items():
                 curves.add_scalar(f"loss/{name}", value, progress.step)
+            for name, scalar in self.step.learner.scalars.items():
+                curves.add_scalar(f"fusion/{name}", float(scalar), progress.step)
         return text
 
     def _check_finite(self, losses: list[Tensor], progress: Progress) -> None:

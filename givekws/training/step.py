@@ -1,6 +1,6 @@
 """One step of training: losses, gradients and the update. Nothing in it waits for the device."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -25,14 +25,24 @@ def make_optimizer(config: TrainingConfig, parameters: Iterable[nn.Parameter], f
 
 
 class Learner(nn.Module):
-    """All that is trained."""
+    """All that is trained. `scalars` has the latest values of those of the fusion's `extras` that are one number."""
 
     def __init__(self, model: KwsModel, loss: Loss) -> None:
         super().__init__()
         self.model, self.loss = model, loss
+        self.scalars: dict[str, Tensor] = {}
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.loss(batch, forward_in_shards(self.model, batch.enroll, batch.query, "mixed" in self.loss.needs))
+        outputs = forward_in_shards(self.model, batch.enroll, batch.query, "mixed" in self.loss.needs)
+        if outputs.fused:
+            self._note_scalars(outputs.fused.extras)
+        return self.loss(batch, outputs)
+
+    def _note_scalars(self, extras: Mapping[str, Tensor]) -> None:
+        """Each is copied to a lasting place, which a CUDA graph's replay then writes too."""
+        for name, value in extras.items():
+            if value.ndim == 0:
+                self.scalars.setdefault(name, torch.empty_like(value)).copy_(value.detach())
 
 
 class Step:

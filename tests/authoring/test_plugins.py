@@ -54,6 +54,41 @@ def test_a_broken_contract_is_named(givekws, tmp_path, request, kind, good, bad,
     assert givekws("check-plugin", file).refused(f"breaks its contract: {check}")
 
 
+GATED = """
+import torch
+from givekws import Frames
+from givekws.fusion import Fusion, fusions
+from givekws.objectives import Objective, objectives
+
+@fusions.register("trusting")
+class Trusting(Fusion):
+    def __init__(self, video_dim: int):
+        super().__init__()
+        self.judge = torch.nn.Linear(video_dim, 1)
+
+    def forward(self, audio, video):
+        trust = self.judge(video.values[:, :1]).sigmoid()
+        return Frames(audio.values * trust, audio.mask, {"trust": trust})
+
+@objectives.register("trust")
+class Trust(Objective):
+    def forward(self, batch, outputs):
+        return outputs.fused.extras["trust"].mean()
+
+@objectives.register("doubt")
+class Doubt(Objective):
+    def forward(self, batch, outputs):
+        return outputs.fused.extras["doubt"].mean()
+"""
+
+
+def test_an_objective_is_checked_beside_the_fusion_of_its_file(tmp_path):
+    file = write(tmp_path, **{"gated.py": GATED}) / "gated.py"
+    said = run("givekws", "check-plugin", file, "--traceback", status=1).stdout
+    assert "objective trust: ok" in said and "objective doubt: FAILED: shapes: KeyError: 'doubt'" in said
+    assert said.count("Traceback") == 1 and 'return outputs.fused.extras["doubt"].mean()' in said
+
+
 def test_an_installed_package_brings_a_fusion_a_matcher_and_a_visual_encoder(
     givekws, stages, finished, corpus, tmp_path
 ):

@@ -117,3 +117,4 @@ def test_training_leaves_a_log_and_curves(stages, work, monkeypatch):
     curves = EventAccumulator(str(work / "exp/logged/tensorboard")).Reload()
     assert [event.step for event in curves.Scalars("loss/enhancement")] == [2, 4, 6, 8]
     assert [event.step for event in curves.Scalars("dev_eer/snr-5")] == [4, 8]
+    assert len({event.value for event in curves.Scalars("fusion/gate")}) == 4

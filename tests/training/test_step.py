@@ -120,6 +120,8 @@ def test_cuda_graphs_train_as_plain_steps_do(pair_batches, settings, monkeypatch
         torch.manual_seed(0)
         training = settings.get("training", {}) | {"batch_size": 8, "cuda_graphs": graphs}
         step, batches = train(pair_batches, torch.device("cuda"), **settings | {"training": training})
-        found.append(torch.stack([(torch.manual_seed(n), step(batch))[1] for n, batch in enumerate(batches)]))
+        losses = [(torch.manual_seed(n), step(batch))[1] for n, batch in enumerate(batches[:-10])]
+        losses += [(torch.manual_seed(n), step(*batches[n : n + 2]))[1] for n in range(-10, -2, 2)]
+        found.append((losses, step.learner.scalars))
     assert len(batches) / 2 < len(replays) < len(batches)
     torch.testing.assert_close(*found, atol=0, rtol=0)
