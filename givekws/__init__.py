@@ -8,15 +8,17 @@ if TYPE_CHECKING:
     from givekws.errors import UserError
     from givekws.frames import Frames
     from givekws.inference.spotter import Spotter
+    from givekws.inference.trained_model import TrainedModel
     from givekws.model.keyword import Keyword
 
 __version__ = "0.2.0.dev0"
-__all__ = ["Frames", "Hit", "Keyword", "Spotter", "UserError"]
+__all__ = ["Frames", "Hit", "Keyword", "Spotter", "TrainedModel", "UserError"]
 _HOMES = {
     "Frames": "frames",
     "Hit": "data.hits",
     "Keyword": "model.keyword",
     "Spotter": "inference.spotter",
+    "TrainedModel": "inference.trained_model",
     "UserError": "errors",
 }
 

@@ -118,15 +118,9 @@ def hardware_of(args: Namespace, logs: Path | None = None) -> "Hardware":
 
 
 def augmentation_of(args: Namespace, model: "ModelFolder | None") -> "Augmentation":
-    """Of the noise that a model was trained with, only the part that its recipe held back is used."""
-    from givekws.augment.augmentation import CLEAN, Augmentation
-    from givekws.augment.noise import NoiseBank
-    from givekws.config import NoiseConfig
+    from givekws.augment.augmentation import CLEAN
+    from givekws.inference.query_noise import query_noise
 
     if (args.snr is None) != (args.noise is None):
         raise UserError("--snr and --noise go together: give both, or neither for clean queries")
-    if args.snr is None:
-        return CLEAN
-    config, trained_with = (model.config.noise, model.training.get("noise")) if model else (NoiseConfig(), None)
-    held_back = trained_with == NoiseBank(args.noise, config.weights, "train").identity
-    return Augmentation.at(args.snr, NoiseBank(args.noise, config.weights, "eval" if held_back else None), config.seed)
+    return CLEAN if args.snr is None else query_noise(args.noise, args.snr, model)

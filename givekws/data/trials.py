@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -76,7 +76,7 @@ class Trials:
     def renamed(self, names: Mapping[str, str]) -> "Trials":
         return replace(self, enroll=[names[name] for name in self.enroll], query=[names[name] for name in self.query])
 
-    def select(self, positions: list[int]) -> "Trials":
+    def select(self, positions: Sequence[int]) -> "Trials":
         labels = [self.labels[i] for i in positions] if self.labels else None
         ids = [self.ids[i] for i in positions] if self.ids else None
         return Trials([self.enroll[i] for i in positions], [self.query[i] for i in positions], labels, ids)
