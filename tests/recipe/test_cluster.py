@@ -61,7 +61,7 @@ def test_a_whole_recipe_runs_on_slurm_with_the_local_scores(slurm, corpus, train
 def test_two_processes_give_the_weights_of_one(corpus, finished, stages):
     """With a last batch of one pair, dropout, substitution, and the losses that compare rows."""
     settings = ["--set", "training={pairs_per_epoch: 46, batch_size: 15}", "--set", "objectives.enhancement=0.01"]
-    stages(4, 4, *settings, "--tag", "one")
+    stages(4, 4, *settings, "--ngpu", 0, "--tag", "one")
     more = ["--stage", 4, "--stop-stage", 4, "--ngpu", 0, "--num-nodes", 2, "--tag", "two"]
     assert "with 2 processes" in run(RUN, *options(corpus, finished), *settings, *more).stderr
     one, two, other = (load_weights(finished / f"exp/{t}/model/network.safetensors") for t in ("one", "two", "small"))

@@ -64,7 +64,7 @@ def test_conditions_take_their_shares_of_training(stages, finished, monkeypatch)
     clean = {matrix[0, 0] for _, matrix in read_matrices(f"scp:{plan.unchanged('train')['audio'].dump.path}/feats.scp")}
     (reverb,) = finished.glob("dump/train-audio-reverb-*/feats.scp")
     echoing = {matrix[0, 0] for _, matrix in read_matrices(f"scp:{reverb}")}
-    for batch in batches.epoch(0, 0, plan.experiment.runtime.device):
+    for batch in batches.epoch(0, 0, torch.device("cpu")):
         video, present = batch.query["video"].values, batch.query.present["video"]
         firsts = (side["audio"].values[:, 0, 0].numpy() for side in (batch.enroll, batch.query))
         noisy, echo = (
@@ -104,7 +104,7 @@ def test_phone_times_and_clean_features_follow_a_cut_or_a_delay(stages, finished
         times = np.clip([phone[:2] for phone in phones[clip.id]], left[0], left[-1]) - left[0]
         expected.append((-(-len(left) // 320), times))
     cut = late = 0
-    for batch in batches.epoch(0, 0, plan.experiment.runtime.device):
+    for batch in batches.epoch(0, 0, torch.device("cpu")):
         units, lengths = batch.query_units, batch.query["audio"].lengths.tolist()
         assert torch.equal(batch.clean_audio.mask, batch.query["audio"].mask)
         for row, (spans, aligned) in enumerate(zip(units.spans.numpy(), units.aligned.numpy(), strict=True)):

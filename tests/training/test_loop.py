@@ -34,7 +34,8 @@ def break_off(monkeypatch, steps):
     ],
 )
 def test_an_interrupted_training_ends_with_the_same_weights(stages, work, monkeypatch, settings):
-    options = ["--set", f"training={settings}", "--set", "training.checkpoint_seconds=0"]
+    """That is promised for a CPU only, since a GPU adds up some gradients in no fixed order."""
+    options = ["--set", f"training={settings}", "--set", "training.checkpoint_seconds=0", "--device", "cpu"]
     assert stages(4, 4, *options, "--tag", "whole").status == 0
     for steps in (3, 1, 2):  # within the first epoch, at its end, and within the second
         with monkeypatch.context() as patch:
