@@ -114,7 +114,7 @@ class TrainingConfig(Section):
     average: PositiveInt = 1
     patience: PositiveInt | None = None
     checkpoint_seconds: NonNegativeFloat = 30.0
-    cuda_graphs: bool | Literal["auto"] = "auto"
+    cuda_graphs: bool = False
 
 
 class Config(Section):

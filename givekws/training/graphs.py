@@ -14,11 +14,6 @@ WARM_UP = 3  # steps that a shape runs as usual, so that libraries and caches ar
 MAX_GRAPHS = 32
 
 
-def can_replay(module: nn.Module) -> bool:
-    """Tell whether all its parts are built in. A plugin may read values or count steps, which a replay would skip."""
-    return all(type(part).__module__.startswith(("givekws.", "torch.")) for part in module.modules())
-
-
 class _Graph(NamedTuple):
     graph: torch.cuda.CUDAGraph
     inputs: list[Tensor]

@@ -10,7 +10,7 @@ from givekws.config import TrainingConfig
 from givekws.model.kws_model import KwsModel
 from givekws.objectives import Batch
 from givekws.training.distributed import forward_in_shards, processes
-from givekws.training.graphs import Replayer, can_replay
+from givekws.training.graphs import Replayer
 from givekws.training.loss import Loss
 from givekws.utils.runtime import Runtime
 
@@ -57,10 +57,9 @@ class Step:
         self.optimizer = make_optimizer(config, self.parameters, fused=runtime.device.type != "meta")
         self._forward: nn.Module = self.learner
         self._replayer = None
-        replays = can_replay(self.learner) if config.cuda_graphs == "auto" else config.cuda_graphs
         if processes() > 1:  # which parts a batch uses depends on its streams and on the objectives
             self._forward = DistributedDataParallel(self.learner, find_unused_parameters=True)
-        elif replays and runtime.device.type == "cuda":
+        elif config.cuda_graphs and runtime.device.type == "cuda":
             self._replayer = Replayer(self._gradients, self.parameters, runtime.device)
 
     def __call__(self, *batches: Batch) -> Tensor:

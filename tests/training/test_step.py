@@ -9,10 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from givekws import Frames
-from givekws.fusion.give import Give
 from givekws.model.kws_model import KwsModel
 from givekws.model.network import Network
-from givekws.training.graphs import can_replay
 from givekws.training.loss import Loss
 from givekws.training.nested import tensors
 from givekws.training.step import Step
@@ -101,22 +99,12 @@ def test_a_device_gets_few_shapes(pair_batches):
     assert len(shapes(META)) <= 3 < 20 < len(shapes(torch.device("cpu")))
 
 
-def test_a_plugin_is_not_replayed_unasked(pair_batches):
-    class Own(Give):
-        pass
-
-    learner = train(pair_batches, META)[0].learner
-    assert can_replay(learner)
-    learner.model.network.fusion = Own(12, 12)
-    assert not can_replay(learner)
-
-
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("settings", SYSTEMS)
 def test_cuda_graphs_train_as_plain_steps_do(pair_batches, settings, monkeypatch):
     replays, replay, found = [], torch.cuda.CUDAGraph.replay, []
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
-    for graphs in (False, "auto"):
+    for graphs in (False, True):
         torch.manual_seed(0)
         training = settings.get("training", {}) | {"batch_size": 8, "cuda_graphs": graphs}
         step, batches = train(pair_batches, torch.device("cuda"), **settings | {"training": training})
