@@ -18,16 +18,16 @@ class Frames:
     extras: dict[str, Tensor] = field(default_factory=dict)  # named tensors for objectives and reports
 
     @classmethod
-    def from_lengths(cls, values: Tensor, lengths: Tensor) -> "Frames":
+    def from_lengths(cls, values: Tensor, lengths: Tensor) -> Frames:
         return cls(values, torch.arange(values.shape[1], device=values.device) < lengths[:, None])
 
     @classmethod
-    def pad(cls, rows: Sequence[Tensor]) -> "Frames":
+    def pad(cls, rows: Sequence[Tensor]) -> Frames:
         lengths = torch.tensor([len(row) for row in rows], device=rows[0].device)
         return cls.from_lengths(pad_sequence(list(rows), batch_first=True), lengths)
 
     @classmethod
-    def unpack(cls, real: Tensor, mask: Tensor) -> "Frames":
+    def unpack(cls, real: Tensor, mask: Tensor) -> Frames:
         """Reverse `values[mask]`, with zeros for padding."""
         return cls(real.new_zeros(*mask.shape, *real.shape[1:]).index_put((mask,), real), mask)
 
@@ -38,10 +38,10 @@ class Frames:
     def unpad(self) -> list[Tensor]:
         return [row[:length] for row, length in zip(self.values, self.lengths.tolist(), strict=True)]
 
-    def with_values(self, values: Tensor) -> "Frames":
+    def with_values(self, values: Tensor) -> Frames:
         return Frames(values, self.mask, self.extras)
 
-    def to(self, device: torch.device) -> "Frames":
+    def to(self, device: torch.device) -> Frames:
         extras = {name: extra.to(device) for name, extra in self.extras.items()}
         return Frames(self.values.to(device), self.mask.to(device), extras)
 

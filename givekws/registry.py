@@ -8,15 +8,13 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from givekws.errors import UserError, unknown
 from givekws.files import digest
 
-T = TypeVar("T")
-C = TypeVar("C", bound=type)
 _PLAIN = (bool, int, float, str, list, tuple, dict, type(None))
 
 
@@ -27,7 +25,7 @@ class Choice(NamedTuple):
     options: dict[str, Any]
 
 
-class Registry(Generic[T]):
+class Registry[T]:
     """The plugins of one kind. `given` lists the constructor arguments that the toolkit supplies."""
 
     def __init__(self, kind: str, given: Iterable[str] = ()) -> None:
@@ -35,7 +33,7 @@ class Registry(Generic[T]):
         self.given = frozenset(given)
         self._classes: dict[str, type[T]] = {}
 
-    def register(self, name: str) -> Callable[[C], C]:
+    def register[C: type](self, name: str) -> Callable[[C], C]:
         def add(plugin: C) -> C:
             if name in self._classes:
                 taken = inspect.getfile(self._classes[name])

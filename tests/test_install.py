@@ -12,6 +12,7 @@ from givekws.utils.process import SPINS
 
 # Stands in for Python: it makes a folder that holds itself, and notes what pip is asked for.
 PYTHON = """
+[ "$1" != -c ] || echo "$0"
 [ "$2" != venv ] || { rm -rf "$4"; mkdir -p "$4/bin"; cp "$0" "$4/bin/python"; }
 [ "$2" != pip ] || echo "$*" >> "$ASKED"
 """
@@ -21,8 +22,10 @@ PYTHON = """
 def setup(tmp_path):
     """Runs setup.sh on a machine whose nvidia-smi prints `cards`, and gives the builds of torch that it asked for."""
     (tmp_path / "tools").mkdir()
-    for name in ("pyproject.toml", "tools/setup.sh", "tools/torch_build.sh", "tools/constraints.txt"):
-        shutil.copy(ROOT / name, tmp_path / name)
+    for name in ("setup.sh", "find_python.sh", "torch_build.sh", "constraints.txt"):
+        shutil.copy(ROOT / "tools" / name, tmp_path / "tools")
+    for name in ("pyproject.toml", ".python-version"):
+        shutil.copy(ROOT / name, tmp_path)
 
     def on(cards, **variables):
         (asked := tmp_path / "asked").write_text("")
@@ -53,6 +56,18 @@ def test_setup_takes_the_torch_that_suits_the_driver_and_the_cards(setup, cards,
 def test_a_login_node_keeps_the_build_of_its_gpu_nodes(setup):
     assert [setup(None), setup("535.1, 7.0"), setup(None)] == [["default"], ["cu126"], []]
     assert [setup(None, TORCH_BUILD="cpu"), setup("535.1, 7.0")] == [["cpu"], []]
+
+
+def test_the_projects_own_python_comes_first_and_an_old_one_is_refused(tmp_path):
+    find, path = ROOT / "tools/find_python.sh", f"{tmp_path}:{ENVIRONMENT['PATH']}"
+    program(tmp_path / "python3", "echo the default")
+    program(tmp_path / "python3.14", "echo ours")
+    assert run(find, PATH=path, PYTHON="").stdout == "ours\n"
+    program(tmp_path / "python3.14", "exit 127")
+    assert run(find, PATH=path, PYTHON="").stdout == "the default\n"
+    assert run(find, PYTHON=sys.executable).stdout == f"{sys.executable}\n"
+    old = program(tmp_path / "old", f'exec {sys.executable} -c "import sys; sys.version_info = (3, 13); $2"')
+    assert "needs Python 3.14 or later" in run(find, PYTHON=str(old), status=1).stderr
 
 
 def test_every_dependency_has_an_upper_bound():

@@ -15,7 +15,7 @@ def registry():
 
     @registry.register("box")
     class Box:
-        def __init__(self, audio_dim: int, side: int, scale: "float" = 1.0, note=None):
+        def __init__(self, audio_dim: int, side: int, scale: float = 1.0, note=None):
             self.arguments = (audio_dim, side, scale, note)
 
     return registry

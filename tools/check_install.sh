@@ -9,7 +9,8 @@ trap 'rm -rf "$scratch"' EXIT
 place="$scratch/a stranger's folder"
 mkdir -p "$place/source"
 cd "$place"
-"${PYTHON:-python3}" -m venv venv
+python=$("$root/tools/find_python.sh")
+"$python" -m venv venv
 
 if [ "${1-}" = --git ]; then
     package="givekws[mini,crop] @ git+file://localhost${root// /%20}"

@@ -164,7 +164,7 @@ def _phone_set(model: Path) -> set[str]:
         with zipfile.ZipFile(model) as archive:
             meta = min((name for name in archive.namelist() if name.endswith(("meta.json", "meta.yaml"))), key=len)
             return set(parse_yaml(archive.read(meta).decode(), model)["phones"])
-    except (zipfile.BadZipFile, ValueError, KeyError):
+    except zipfile.BadZipFile, ValueError, KeyError:
         raise UserError(f"{model} is not the zip file of an MFA acoustic model") from None
 
 

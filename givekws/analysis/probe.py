@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,7 +10,6 @@ import torch.nn.functional as F
 from givekws.data.alignments import Alignment, frame_phones, plain_phone
 from givekws.errors import UserError
 
-T = TypeVar("T")
 BATCHES, BATCH_CLIPS, LEARNING_RATE = 2000, 4, 0.003
 # ARPAbet phones that look alike: consonants by where they are made, and vowels by opening and rounding.
 VISEMES = ["P B M", "F V", "TH DH", "T D N L", "S Z", "SH ZH CH JH", "K G NG HH Y", "R ER", "W UW UH"]
@@ -20,12 +18,12 @@ VISEME_OF = {phone: viseme for viseme in VISEMES for phone in viseme.split()}
 Probed = dict[str, float]
 
 
-def sample(clips: Sequence[T], batches: int = BATCHES) -> list[T]:
+def sample[T](clips: Sequence[T], batches: int = BATCHES) -> list[T]:
     """Give the same clips in the same order for every encoder.
 
     None comes twice, or the probe could learn it by heart.
     """
-    return [clips[i] for i in np.random.default_rng(0).permutation(len(clips))[: batches * BATCH_CLIPS]]
+    return [clips[i] for i in np.random.default_rng(0).permutation(len(clips))[: batches * BATCH_CLIPS].tolist()]
 
 
 def probe(features: Iterable[tuple[str, np.ndarray]], phones: Alignment, rate: float) -> Probed:

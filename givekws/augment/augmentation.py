@@ -22,7 +22,7 @@ class Augmentation:
     effects: Sequence[Effect] = ()
 
     @classmethod
-    def at(cls, snr: float, noise: NoiseBank, seed: int, prefix: str = "") -> "Augmentation":
+    def at(cls, snr: float, noise: NoiseBank, seed: int, prefix: str = "") -> Augmentation:
         return cls(f"{prefix}snr{snr + 0.0:g}", [float(snr)], noise, seed)  # adding 0.0 turns -0.0 into 0.0
 
     def __bool__(self) -> bool:

@@ -115,7 +115,8 @@ class _Borrowing(Effect):
 
     @classmethod
     def among(cls, clips: Sequence[Clip], amount: float = 0.0) -> Effect:
-        return cls(amount, [clips[i] for i in np.sort(np.random.default_rng(0).permutation(len(clips))[:OTHERS])])
+        chosen = np.sort(np.random.default_rng(0).permutation(len(clips))[:OTHERS])
+        return cls(amount, [clips[i] for i in chosen.tolist()])
 
     @property
     def identity(self) -> object:

@@ -4,7 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -21,10 +21,9 @@ from givekws.media.writing import write_audio
 BABBLE_WEIGHT = 0.7
 EVAL_SHARE = 0.25  # of noise that must serve both training and evaluation
 Part = Literal["train", "eval"]
-T = TypeVar("T", list, np.ndarray)
 
 
-def part_of(whole: T, part: Part | None) -> T:
+def part_of[T: (list, np.ndarray)](whole: T, part: Part | None) -> T:
     """Evaluation gets the end, and training the rest. What is too short to split is given whole."""
     border = len(whole) - max(1, round(EVAL_SHARE * len(whole)))
     if part is None or border < 1:
@@ -94,7 +93,7 @@ def mix(speech: np.ndarray, noise: np.ndarray, snr: float) -> np.ndarray:
 def write_babble(path: Path, clips: Sequence[Clip], seed: int, talkers: int = 6, seconds: int = 60) -> None:
     """Sum several endless talkers, each made of random clips at one level."""
     rng = np.random.default_rng(seed)
-    chosen = [clips[i] for i in np.sort(rng.permutation(len(clips))[:1000])]
+    chosen = [clips[i] for i in np.sort(rng.permutation(len(clips))[:1000]).tolist()]
     speech = [samples / np.sqrt(_power(samples)) for samples in read_media("audio", chosen) if samples.any()]
     if not speech:
         raise UserError("cannot mix babble, for the training set has no audio. Give a folder with --noise.")

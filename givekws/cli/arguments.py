@@ -106,7 +106,7 @@ NOISE = several(
 )
 
 
-def hardware_of(args: Namespace, logs: Path | None = None) -> "Hardware":
+def hardware_of(args: Namespace, logs: Path | None = None) -> Hardware:
     """Without a folder for `logs`, which other machines could share, jobs run on this one."""
     from givekws.jobs.hardware import Hardware
     from givekws.jobs.launcher import LOCAL
@@ -117,7 +117,7 @@ def hardware_of(args: Namespace, logs: Path | None = None) -> "Hardware":
     return Hardware(resources if logs else replace(resources, cmd=LOCAL), logs, ask_ngpu=False)
 
 
-def augmentation_of(args: Namespace, model: "ModelFolder | None") -> "Augmentation":
+def augmentation_of(args: Namespace, model: ModelFolder | None) -> Augmentation:
     from givekws.augment.augmentation import CLEAN
     from givekws.inference.query_noise import query_noise
 

@@ -238,11 +238,11 @@ def import_xeq(args: Namespace) -> None:
         log.info("Without --lip-checkpoint it cannot read video.")
 
 
-def _thresholds(args: Namespace, spotter: "Spotter") -> dict[str, float]:
+def _thresholds(args: Namespace, spotter: Spotter) -> dict[str, float]:
     return spotter.thresholds.for_search(spotter.model.head_names, args.false_alarms, args.threshold)
 
 
-def _searched(args: Namespace, spotter: "Spotter") -> set[str]:
+def _searched(args: Namespace, spotter: Spotter) -> set[str]:
     if not args.no_audio and not args.no_video:
         return spotter.model.query_streams
     streams = {"video"} if args.no_audio else {"audio"}
@@ -250,7 +250,7 @@ def _searched(args: Namespace, spotter: "Spotter") -> set[str]:
     return streams
 
 
-def _keywords(args: Namespace, spotter: "Spotter") -> "list[Keyword]":
+def _keywords(args: Namespace, spotter: Spotter) -> list[Keyword]:
     from givekws.inference.enrollment import enroll_by_text
     from givekws.model.keyword import Keyword
 

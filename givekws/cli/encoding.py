@@ -124,7 +124,7 @@ def probe(args: Namespace) -> None:
 
 
 @contextmanager
-def _data_with_mouths(args: Namespace) -> "Iterator[DataDir]":
+def _data_with_mouths(args: Namespace) -> Iterator[DataDir]:
     """If the stream is video, faces are cropped into a folder that lasts as long as this block."""
     from givekws.data.datadir import DataDir
     from givekws.data.face_videos import with_mouths
@@ -134,7 +134,7 @@ def _data_with_mouths(args: Namespace) -> "Iterator[DataDir]":
         yield with_mouths(data, Path(scratch), hardware_of(args).jobs()) if args.stream == "video" else data
 
 
-def _encoder_source(args: Namespace) -> "tuple[Path | Choice, ModelFolder | None]":
+def _encoder_source(args: Namespace) -> tuple[Path | Choice, ModelFolder | None]:
     """The argument ENCODER is a model folder, or a name."""
     from givekws.config import parse_overrides
     from givekws.encoders import ENCODERS

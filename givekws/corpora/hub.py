@@ -52,25 +52,9 @@ def _unpack(archive: Path) -> None:
     """
     scratch = archive.with_name(f".{archive.name}.unpacked")
     try:
-        if archive.suffix == ".zip":
-            shutil.unpack_archive(archive, scratch)
-        else:
-            _untar(archive, scratch)
+        shutil.unpack_archive(archive, scratch)  # which writes nothing outside that folder
     except (shutil.ReadError, tarfile.TarError, zipfile.BadZipFile, EOFError, KeyError) as error:
         raise UserError(f"cannot unpack {archive}: {error}") from None
     target = archive.with_name(archive.name.partition(".")[0]) if (scratch / "wav").is_dir() else archive.parent
     shutil.copytree(scratch, target, copy_function=shutil.move, dirs_exist_ok=True)
     shutil.rmtree(scratch)
-
-
-def _untar(archive: Path, folder: Path) -> None:
-    """Write plain files only, and none outside the folder. Python has filters for that only from 3.11.4 on."""
-    folder.mkdir(exist_ok=True)
-    with tarfile.open(archive) as members:
-        for member in members:
-            if member.name.startswith("/") or ".." in member.name.split("/"):
-                raise tarfile.TarError(f"'{member.name}' would land outside its folder")
-            if content := members.extractfile(member):  # a link gives the member that it points to
-                (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-                with (folder / member.name).open("wb") as file:
-                    shutil.copyfileobj(content, file)

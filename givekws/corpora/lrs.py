@@ -60,7 +60,7 @@ def _read_text(path: Path) -> tuple[str | None, list[Interval]]:
         if in_table:
             try:
                 words.append(Interval(float(rest[0]), float(rest[1]), first))
-            except (IndexError, ValueError):
+            except IndexError, ValueError:
                 raise UserError(f"{path}:{number}: expected '<word> <start> <end> <score>'") from None
         elif first == "Text:":
             text = " ".join(word for word in rest if as_word(word))

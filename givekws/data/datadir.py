@@ -35,14 +35,14 @@ class DataDir:
     lost_trials: list[str] = field(default_factory=list)  # the lines of the trials that named one
 
     @classmethod
-    def read(cls, folder: Path, limit: float = MAX_SECONDS) -> "DataDir":
+    def read(cls, folder: Path, limit: float = MAX_SECONDS) -> DataDir:
         problems: list[str] = []
         data = cls.parse(folder, problems, limit=limit)
         refuse(problems)
         return data
 
     @classmethod
-    def parse(cls, folder: Path, problems: list[str], lenient: bool = False, limit: float = MAX_SECONDS) -> "DataDir":
+    def parse(cls, folder: Path, problems: list[str], lenient: bool = False, limit: float = MAX_SECONDS) -> DataDir:
         """Read what can be read, and add the rest to `problems`. Media files must exist, but are not opened.
 
         If `lenient`, an utterance without its recording is only lost, and a segment may be as long as a sentence.
@@ -83,7 +83,7 @@ class DataDir:
             return data
         return data.without(lost | {c.id: missing[c.recording] for c in clips.values() if c.recording in missing})
 
-    def without(self, lost: Mapping[str, str]) -> "DataDir":
+    def without(self, lost: Mapping[str, str]) -> DataDir:
         """Drop these utterances and their trials, and note them with the reasons."""
         if not lost:
             return self
@@ -121,7 +121,7 @@ class DataDir:
         if self.phones:
             write_ctm(folder / "phones.ctm", self.phones)
 
-    def subset(self, names: Iterable[str], trials: Trials | None = None) -> "DataDir":
+    def subset(self, names: Iterable[str], trials: Trials | None = None) -> DataDir:
         clips = {name: self.clips[name] for name in sorted(set(names))}
         phones, words = ({name: times[name] for name in clips if name in times} for times in (self.phones, self.words))
         merged = {old: new for old, new in self.merged.items() if new in clips}

@@ -72,7 +72,7 @@ class Recording:
     zeroed_video: bool = False
 
     @classmethod
-    def of_file(cls, path: str | os.PathLike, wanted: Collection[str], audio_track: int | None = None) -> "Recording":
+    def of_file(cls, path: str | os.PathLike, wanted: Collection[str], audio_track: int | None = None) -> Recording:
         """Take those of the wanted streams that the file has."""
         source = file_source(path)
         sources: dict[str, Source] = {s: source for s in MEDIA if s in wanted and has_stream(source, s)}
@@ -81,12 +81,12 @@ class Recording:
         return cls(sources, str(path), audio_track=audio_track)
 
     @classmethod
-    def of_clip(cls, clip: Clip, wanted: Collection[str]) -> "Recording":
+    def of_clip(cls, clip: Clip, wanted: Collection[str]) -> Recording:
         sources = {stream: getattr(clip, stream) for stream in MEDIA if stream in wanted and clip.has(stream)}
         return cls(sources, clip.recording, clip.start, clip.end or math.inf)
 
     @classmethod
-    def of_streams(cls, audio: Any, video: Any, sample_rate: int = SAMPLE_RATE) -> "Recording":
+    def of_streams(cls, audio: Any, video: Any, sample_rate: int = SAMPLE_RATE) -> Recording:
         """Each is a file, an array or None."""
         files = {s: x for s, x in zip(MEDIA, (audio, video), strict=True) if isinstance(x, str | os.PathLike)}
         sources: dict[str, Source] = {stream: file_source(path) for stream, path in files.items()}
@@ -103,7 +103,7 @@ class Recording:
         ends += [len(x) / RATES[stream] for stream, x in self.sources.items() if isinstance(x, np.ndarray)]
         return max(0.0, (max(ends, default=0) if math.isinf(self.end) else self.end) - self.start)
 
-    def cropped(self) -> "Recording":
+    def cropped(self) -> Recording:
         """Put the mouth in place of a face video."""
         video = self.sources.get("video")
         if not isinstance(video, str) or shows_mouth(video):

@@ -33,14 +33,14 @@ class Trials:
         return zip(self.enroll, self.query, strict=True)
 
     @classmethod
-    def read(cls, path: Path) -> "Trials":
+    def read(cls, path: Path) -> Trials:
         problems: list[str] = []
         trials = cls.parse(path, problems)
         refuse(problems)
         return trials
 
     @classmethod
-    def parse(cls, path: Path, problems: list[str], utterances: Container[str] | None = None) -> "Trials":
+    def parse(cls, path: Path, problems: list[str], utterances: Container[str] | None = None) -> Trials:
         rows = list(read_rows(path))
         labelled = any(len(fields) > 2 for _, fields in rows)
         form = "<enroll> <query> target|nontarget" if labelled else "<enroll> <query>"
@@ -73,10 +73,10 @@ class Trials:
             if self.labels and self.labels[earlier] != self.labels[position]:
                 yield earlier, position
 
-    def renamed(self, names: Mapping[str, str]) -> "Trials":
+    def renamed(self, names: Mapping[str, str]) -> Trials:
         return replace(self, enroll=[names[name] for name in self.enroll], query=[names[name] for name in self.query])
 
-    def select(self, positions: Sequence[int]) -> "Trials":
+    def select(self, positions: Sequence[int]) -> Trials:
         labels = [self.labels[i] for i in positions] if self.labels else None
         ids = [self.ids[i] for i in positions] if self.ids else None
         return Trials([self.enroll[i] for i in positions], [self.query[i] for i in positions], labels, ids)

@@ -146,5 +146,5 @@ def _convert(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         state[name.replace("self_attn.k_proj", "attention.key_value")] = joined
     if {"positions.weight_g", "positions.weight_v"} <= state.keys():
         length, direction = state["positions.weight_g"].float(), state["positions.weight_v"].float()
-        state["positions.weight"] = length * F.normalize(direction, dim=(0, 1))  # type: ignore[arg-type]
+        state["positions.weight"] = length * F.normalize(direction, dim=(0, 1))
     return state

@@ -60,7 +60,7 @@ def fit_mapping(
     """Fit it by ridge regression on clips that both have learnt from, so that it does not learn to mend the twin's
     errors.
     """
-    chosen = [clips[i] for i in np.sort(np.random.default_rng(0).permutation(len(clips))[:MAPPED_CLIPS])]
+    chosen = [clips[i] for i in np.sort(np.random.default_rng(0).permutation(len(clips))[:MAPPED_CLIPS]).tolist()]
     x, y = (
         torch.from_numpy(np.concatenate([features for _, features in extract(each, stream, chosen, runtime)])).double()
         for each in (twin, encoder)

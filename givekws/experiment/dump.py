@@ -22,7 +22,7 @@ class Dump:
     stage: int  # the one that makes it
 
     @classmethod
-    def of(cls, folder: Path, name: str, stage: int, *inputs: Any) -> "Dump":
+    def of(cls, folder: Path, name: str, stage: int, *inputs: Any) -> Dump:
         return cls(folder / f"{name}-{digest(*inputs)[:10]}", stage)
 
     @property

@@ -44,7 +44,7 @@ class Spotter:
     @classmethod
     def load(
         cls, path: File, plugins: File | Iterable[File] = (), device: str = "auto", precision: str = "auto"
-    ) -> "Spotter":
+    ) -> Spotter:
         """`plugins` are the files of any that the model needs. `precision` may be "float32" or "bfloat16"."""
         load_plugins(map(Path, [plugins] if isinstance(plugins, File) else plugins))
         folder = ModelFolder.open(Path(path).expanduser().absolute())

@@ -32,7 +32,7 @@ class TrainedModel:
     runtime: Runtime
 
     @classmethod
-    def load(cls, path: str | Path, device: str = "auto") -> "TrainedModel":
+    def load(cls, path: str | Path, device: str = "auto") -> TrainedModel:
         """Load a model folder, or the model of an experiment such as `exp/give`."""
         path, runtime = Path(path).absolute(), Runtime.choose(device, "float32")
         folder = ModelFolder.open(path / "model" if is_model(path / "model") else path)

@@ -31,7 +31,7 @@ class Array:
     command: str
 
     @classmethod
-    def parse(cls, words: Sequence[str]) -> "Array":
+    def parse(cls, words: Sequence[str]) -> Array:
         variable, numbers = None, range(1, 2)
         if words and (match := re.fullmatch(r"(\w+)=(\d+)(?::(\d+))?", words[0])):
             variable, numbers, words = match[1], range(int(match[2]), int(match[3] or match[2]) + 1), words[1:]

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 from givekws.errors import UserError
@@ -20,7 +20,6 @@ from givekws.jobs.launcher import GIVEKWS, Launcher
 from givekws.jobs.worker import LaunchSettings, Task, write_tasks
 from givekws.utils.progress import progress
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 SHARD, MAX_SHARDS = 256, 100  # shards grow past that size to keep to that number
 LOCAL_JOBS, SCHEDULED_JOBS = 16, 8  # the most by default, and the default
@@ -28,7 +27,7 @@ CORES_TO_TRAIN = 4  # for each process, under a scheduler
 LAG = 70  # seconds for which a shared file system may hide a new file
 
 
-def shards(items: Sequence[T], size: int | None = None) -> list[Sequence[T]]:
+def shards[T](items: Sequence[T], size: int | None = None) -> list[Sequence[T]]:
     """Cut the items into pieces of work. They do not depend on the number of jobs, so neither do the results."""
     count = min(-(-len(items) // (size or SHARD)), MAX_SHARDS)
     return [items[number * len(items) // count : (number + 1) * len(items) // count] for number in range(count)]
@@ -53,7 +52,7 @@ class Jobs:
         self.count, self.plugins = count or default_jobs(launcher), [path.absolute() for path in plugins]
         self.launcher, self.logs, self.gpus, self.cores = launcher, logs, gpus, cores
 
-    def run(self, name: str, tasks: Sequence[Task], cores: int | None = None) -> Generator[Any, None, None]:
+    def run(self, name: str, tasks: Sequence[Task], cores: int | None = None) -> Generator[Any]:
         """Give results in the order of the tasks, under a progress bar. Only the tasks that are not done are run."""
         pending = [task for task in tasks if not task.result.exists()]
         count = min(self.count, len(pending))
@@ -114,7 +113,7 @@ class Jobs:
     @contextmanager
     def _launch(
         self, name: str, by_job: list[list[Task]], cores: int, processes: int | None = None
-    ) -> Iterator["_Launch"]:
+    ) -> Iterator[_Launch]:
         parent = os.getpid() if self.launcher.local else None
         settings = LaunchSettings(Path.cwd(), self.plugins, len(by_job), parent, self.gpus, processes)
         with (

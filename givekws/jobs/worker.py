@@ -93,5 +93,5 @@ def _end_with_parent(tasks: Path, parent: int | None) -> None:
             if parent:
                 os.kill(parent, 0)
             time.sleep(0.2 if parent else 5)
-    except (FileNotFoundError, ProcessLookupError):
+    except FileNotFoundError, ProcessLookupError:
         os._exit(1)

@@ -49,7 +49,7 @@ class Located(NamedTuple):
     compressed: bool
 
     @classmethod
-    def of(cls, name: str, files: Sequence[str], index: Index, compressed: bool) -> "Located":
+    def of(cls, name: str, files: Sequence[str], index: Index, compressed: bool) -> Located:
         keys, offsets, frames, _ = zip(*index, strict=True) if index else ((), (), (), ())
         first, width = next(((key, columns) for key, _, rows, columns in index if rows), ("", 0))
         for key, _, rows, columns in index:
@@ -233,7 +233,7 @@ def _read_matrix(file: io.BufferedReader, key: str, name: str) -> np.ndarray:
             return np.zeros((0, 0), np.float32)
         if matrix.ndim != 2:
             raise ValueError
-    except (AssertionError, ValueError, struct.error, MemoryError, OverflowError):
+    except AssertionError, ValueError, struct.error, MemoryError, OverflowError:
         raise UserError(f"{name}: the entry '{key[:80]}' is cut short or not a Kaldi matrix") from None
     return matrix
 

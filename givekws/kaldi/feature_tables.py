@@ -38,7 +38,7 @@ class FeatureTable:
             weakref.finalize(self, os.close, descriptor)
 
     @classmethod
-    def from_dump(cls, folder: Path) -> "FeatureTable":
+    def from_dump(cls, folder: Path) -> FeatureTable:
         """Open the arks beside `feats.scp`, wherever the folder has moved."""
         keys, places = zip(*rows, strict=True) if (rows := read_scp(str(folder / "feats.scp"))) else ((), ())
         arks = {ark.name: str(ark) for ark in folder.glob("*.ark")}
@@ -52,7 +52,7 @@ class FeatureTable:
         return cls(str(folder), Located(keys, files, offsets, frames, width, compressed=True))
 
     @classmethod
-    def from_matrices(cls, matrices: Matrices, name: str) -> "FeatureTable":
+    def from_matrices(cls, matrices: Matrices, name: str) -> FeatureTable:
         """Copy matrices to a temporary file, so that they need not fit in memory."""
         with tempfile.NamedTemporaryFile() as file:
             index = write_ark(file, matrices)
@@ -60,11 +60,11 @@ class FeatureTable:
             return cls(name, Located.of(name, [file.name] * len(index), index, compressed=False))
 
     @classmethod
-    def read(cls, rspecifier: str, keys: Container[str]) -> "FeatureTable":
+    def read(cls, rspecifier: str, keys: Container[str]) -> FeatureTable:
         found = locate_matrices(rspecifier, keys)
         return cls(rspecifier, found) if isinstance(found, Located) else cls.from_matrices(found, rspecifier)
 
-    def zeroed(self) -> "FeatureTable":
+    def zeroed(self) -> FeatureTable:
         """Give matrices of the same shapes, with zeros for values."""
         zeroed = copy.copy(self)
         zeroed._zeroed = True

@@ -28,7 +28,7 @@ class SimilarityMatrix:
     right: Tensor  # (batch, columns, time)
 
     @classmethod
-    def between(cls, rows: Frames, columns: Frames, shape: tuple[int, int]) -> "SimilarityMatrix":
+    def between(cls, rows: Frames, columns: Frames, shape: tuple[int, int]) -> SimilarityMatrix:
         """Compare (batch, time, dim) frames."""
         cosines = rows.values @ columns.values.mT / _norms(rows)[..., None] / _norms(columns)[:, None]
         return cls(_resizer(rows, shape[0], cosines) @ cosines, _resizer(columns, shape[1], cosines))

@@ -98,7 +98,7 @@ class _RunNumber:
 
 def _resampled(head: Timed, rest: Iterable[Timed]) -> Iterator[np.ndarray]:
     """Yield a run's (channels, samples) from its head's start on, in pieces."""
-    import av
+    import av.filter
 
     rate, graph = head.frame.sample_rate, av.filter.Graph()
     graph.threads, tick = 1, Fraction(1, rate)
@@ -120,6 +120,6 @@ def _drain(graph: Any) -> Iterator[np.ndarray]:
     while True:
         try:
             frame = graph.pull()
-        except (BlockingIOError, EOFError):
+        except BlockingIOError, EOFError:
             return
         yield np.stack([np.frombuffer(plane, np.float32, frame.samples) for plane in frame.planes])

@@ -79,7 +79,7 @@ class Face(NamedTuple):
     eyes: complex
 
     @classmethod
-    def of(cls, points: np.ndarray) -> "Face":
+    def of(cls, points: np.ndarray) -> Face:
         mean = MEAN_FACE - MEAN_FACE.mean()
         scale = complex(np.vdot(mean, points[STABLE] - points[STABLE].mean()) / np.vdot(mean, mean))
         tilt = scale / abs(scale)
@@ -167,7 +167,10 @@ def _model(name: str, thread: int) -> Any:
 def model_folder() -> Path:
     """Give the folder of the two models, after fetching them once. Refuse a Python that cannot run them."""
     if not find_spec("ai_edge_litert"):
-        raise UserError("finding faces needs LiteRT, which the extra 'crop' brings: pip install ai-edge-litert")
+        raise UserError(
+            "finding faces needs LiteRT, which the extra 'crop' brings: pip install ai-edge-litert. "
+            "It has builds for Python 3.14, but none for 3.15."
+        )
     folder = cache_folder() / "mediapipe"
     if not all((folder / name).exists() for name in SHA256):
         _fetch(folder)

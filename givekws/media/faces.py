@@ -54,7 +54,7 @@ def follow_faces(images: Iterable[Image.Image]) -> Iterator[dict[Track, Patch]]:
     searched, due, thumbnail = -math.inf, True, np.zeros(THUMBNAIL)
     for frame, image in enumerate(images):
         previous, thumbnail = thumbnail, _thumbnail(image)
-        cut = np.abs(thumbnail - previous).mean() > CUT
+        cut = float(np.abs(thumbnail - previous).mean()) > CUT
         tracks = [track for track in tracks if frame - track.last <= PATIENCE + EVERY_ALONE]
         if cut or frame % (EVERY if len(tracks) > 1 else EVERY_ALONE) == 0:
             seen = [track for track in tracks if not track.lost]

@@ -53,7 +53,7 @@ class Calibration(Section):
         return noted
 
     @classmethod
-    def read(cls, folder: Path) -> "Calibration | None":
+    def read(cls, folder: Path) -> Calibration | None:
         try:
             return cls.model_validate(read_yaml(folder / CALIBRATION)) if (folder / CALIBRATION).exists() else None
         except ValidationError:

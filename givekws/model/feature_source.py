@@ -24,12 +24,12 @@ class FeatureSource:
     keywords: Mapping[str, Keyword] = field(default_factory=dict)  # enrolments that may have several examples
 
     @classmethod
-    def of_features(cls, clips: Mapping[str, Example]) -> "FeatureSource":
+    def of_features(cls, clips: Mapping[str, Example]) -> FeatureSource:
         streams = dict.fromkeys(stream for clip in clips.values() for stream in clip)
         return cls({s: MemoryTable(s, {name: clip[s] for name, clip in clips.items() if s in clip}) for s in streams})
 
     @classmethod
-    def of_keywords(cls, keywords: Mapping[str, Keyword]) -> "FeatureSource":
+    def of_keywords(cls, keywords: Mapping[str, Keyword]) -> FeatureSource:
         examples = {f"{name} {n}": x for name, keyword in keywords.items() for n, x in enumerate(keyword.examples)}
         return replace(cls.of_features(examples), keywords=keywords)
 
@@ -58,7 +58,7 @@ class FeatureSource:
         selections = {stream: [(table, table.rows(keys))] for stream, table in self.tables.items()}
         return Streams.gather(selections, device, model.network.pad_to)
 
-    def only(self, stream: str) -> "FeatureSource":
+    def only(self, stream: str) -> FeatureSource:
         """Give that stream's features, without media."""
         return FeatureSource({stream: self.tables[stream]})
 

@@ -35,7 +35,7 @@ class ModelFolder:
     behaviour: dict[str, Any] | None  # the network's code and its output on a probe; 0.1.0 recorded none
 
     @classmethod
-    def open(cls, path: Path) -> "ModelFolder":
+    def open(cls, path: Path) -> ModelFolder:
         if not is_model(path):
             hint = f" Did you mean {path / 'model'}?" if is_model(path / "model") else ""
             raise UserError(f"{path} is not a model folder: it has no {SETTINGS}.{hint}")

@@ -34,7 +34,7 @@ class Keyword:
         return tuple(self.encoders)
 
     @classmethod
-    def of(cls, model: KwsModel, name: str, features: Mapping[str, Sequence[np.ndarray]]) -> "Keyword":
+    def of(cls, model: KwsModel, name: str, features: Mapping[str, Sequence[np.ndarray]]) -> Keyword:
         """Join each stream's examples. A stream with fewer than another is gone through again."""
         given = {stream: examples for stream, examples in features.items() if examples}
         count = max(map(len, given.values()))
@@ -59,7 +59,7 @@ class Keyword:
         save_weights(Path(path), state | {"keyword": text_tensor(json.dumps(facts))})
 
     @classmethod
-    def load(cls, path: str | os.PathLike) -> "Keyword":
+    def load(cls, path: str | os.PathLike) -> Keyword:
         state = load_weights(Path(path))
         try:
             facts = json.loads(tensor_text(state.pop("keyword")))
@@ -72,5 +72,5 @@ class Keyword:
             return cls(
                 facts["name"], facts["seconds"], examples, facts["encoders"], tuple(facts.get("pronunciations", ()))
             )
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise UserError(f"{path} is not a saved keyword") from None

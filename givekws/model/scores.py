@@ -26,7 +26,7 @@ class Scores:
     searched: int = 0  # how many queries were scored by their best spans
 
     @classmethod
-    def empty(cls, count: int, head_names: Sequence[str]) -> "Scores":
+    def empty(cls, count: int, head_names: Sequence[str]) -> Scores:
         logits = np.full(count, NO_EVIDENCE, np.float32)
         by_head = np.full((count, len(head_names)), np.nan, np.float32)
         return cls(head_names, np.full(count, NO_HEAD), logits, by_head, np.zeros(count, bool))
@@ -38,14 +38,14 @@ class Scores:
         self.logits[rows] = logits[np.arange(len(rows)), self.head[rows]]
         self.by_head[rows] = np.where(_lies_within(*self.head_names)[self.head[rows]], logits, np.nan)
 
-    def put(self, rows: Sequence[int], part: "Scores") -> None:
+    def put(self, rows: Sequence[int], part: Scores) -> None:
         self.head[rows], self.logits[rows] = part.head, part.logits
         self.by_head[rows], self.cut[rows] = part.by_head, part.cut
 
-    def select(self, rows: np.ndarray) -> "Scores":
+    def select(self, rows: np.ndarray) -> Scores:
         return Scores(self.head_names, self.head[rows], self.logits[rows], self.by_head[rows], self.cut[rows])
 
-    def means(self, counts: Sequence[int]) -> "Scores":
+    def means(self, counts: Sequence[int]) -> Scores:
         """Average each run of so many rows, which have one head."""
         sizes = np.array(counts)
         starts = sizes.cumsum() - sizes

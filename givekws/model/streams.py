@@ -28,7 +28,7 @@ class Streams:
         device: torch.device,
         limits: Mapping[str, int],
         padded: Mapping[str, int] | None = None,
-    ) -> "Streams":
+    ) -> Streams:
         """A stream may come from several tables of one type, such as clean and noisy audio. Each clip is in one.
 
         A stream in `limits` is cut to that many frames, and one in `padded` is padded to that many.
@@ -50,7 +50,7 @@ class Streams:
     def __contains__(self, stream: str) -> bool:
         return stream in self.frames
 
-    def replacing(self, frames: Mapping[str, Frames]) -> "Streams":
+    def replacing(self, frames: Mapping[str, Frames]) -> Streams:
         return Streams({**self.frames, **frames}, self.present)
 
 

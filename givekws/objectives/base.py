@@ -22,7 +22,7 @@ class Units:
     spans: Tensor  # (batch, units, 2): start and end in seconds, both 0 where unknown
     video_spans: Tensor | None = None  # the same for the video, if a condition may shift or replace that
 
-    def of(self, stream: str) -> "Units":
+    def of(self, stream: str) -> Units:
         """Give the units with the times of that stream."""
         return Units(self.ids, self.video_spans) if stream == "video" and self.video_spans is not None else self
 
@@ -30,7 +30,7 @@ class Units:
     def aligned(self) -> Tensor:
         return self.spans[..., 1] > 0
 
-    def select(self, rows: Tensor, positions: Tensor) -> "Units":
+    def select(self, rows: Tensor, positions: Tensor) -> Units:
         """Give single units, each as a clip of its own."""
         return Units(self.ids[rows, positions, None], self.spans[rows, positions][:, None])
 

@@ -25,7 +25,7 @@ class Ranked(NamedTuple):
     ends: np.ndarray  # how many trials each threshold accepts, from 0 to all
 
     @classmethod
-    def of(cls, labels: np.ndarray, scores: np.ndarray) -> "Ranked":
+    def of(cls, labels: np.ndarray, scores: np.ndarray) -> Ranked:
         if labels.all() or not labels.any():
             lacking = "nontarget" if labels.any() else "target"
             raise UserError(f"AUC and EER need both classes, but no trial is a {lacking}")
@@ -54,11 +54,11 @@ class Roc(NamedTuple):
     hits: np.ndarray
 
     @classmethod
-    def of(cls, labels: np.ndarray, scores: np.ndarray) -> "Roc":
+    def of(cls, labels: np.ndarray, scores: np.ndarray) -> Roc:
         return cls.weighted(Ranked.of(labels, scores), np.ones(len(labels)))
 
     @classmethod
-    def weighted(cls, ranked: Ranked, weights: np.ndarray) -> "Roc":
+    def weighted(cls, ranked: Ranked, weights: np.ndarray) -> Roc:
         hits, false_alarms = ranked.counts(weights)
         return cls(false_alarms / false_alarms[..., -1:], hits / hits[..., -1:])
 

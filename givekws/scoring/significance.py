@@ -19,7 +19,7 @@ class Difference(NamedTuple):
     corrected: dict[str, tuple[float, float]]  # Bonferroni
 
     @classmethod
-    def of(cls, value: float, resampled: Mapping[str, np.ndarray], comparisons: int) -> "Difference":
+    def of(cls, value: float, resampled: Mapping[str, np.ndarray], comparisons: int) -> Difference:
         plain, corrected = ({by: interval(x, a) for by, x in resampled.items()} for a in (ALPHA, ALPHA / comparisons))
         return cls(value, plain, corrected)
 

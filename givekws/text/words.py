@@ -6,9 +6,8 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-T = TypeVar("T")
 UNKNOWN = "<unk>"  # stands among the words for speech that the transcript does not give
 TAG = re.compile(r"\[[^][]*\]|\{[^{}]*\}|<[^<>\s][^<>]*>|\+\+\w+\+\+|\(\(\s*\)\)|(?<!\S)(?:![A-Z]+|%[A-Za-z]+)(?!\S)")
 _SPEECH = re.compile(r"(?i)\bunk|oov|spoken|speech|spn|unintel|inaudible|indistinct|unclear|foreign|crosstalk|\(\(")
@@ -54,7 +53,7 @@ def plain_words(text: str) -> list[str]:
     return list(filter(None, (word.strip("'") for word in spaced.split())))
 
 
-def combinations(choices: Sequence[Sequence[T]]) -> list[list[T]]:
+def combinations[T](choices: Sequence[Sequence[T]]) -> list[list[T]]:
     """Give the ways to take one of each, starting with those that depart least from the first choices."""
     ways = itertools.islice(itertools.product(*(range(len(own)) for own in choices)), MOST_COMBINATIONS)
     return [[own[n] for own, n in zip(choices, way, strict=True)] for way in sorted(ways, key=sum)]
@@ -70,7 +69,7 @@ class Phrase:
     def pronunciations(self) -> list[str]:
         return ["".join(way) for way in combinations(self.words)] if self.words else []
 
-    def holds(self, keyword: "Phrase") -> bool:
+    def holds(self, keyword: Phrase) -> bool:
         """Tell whether some of its words in a row can sound as the keyword can."""
         for whole in keyword.pronunciations:
             rests: set[str] = set()
@@ -80,6 +79,6 @@ class Phrase:
                     return True
         return False
 
-    def overlaps(self, other: "Phrase") -> bool:
+    def overlaps(self, other: Phrase) -> bool:
         """Tell whether either holds the other. Such a pair is no nontarget."""
         return self.holds(other) or other.holds(self)

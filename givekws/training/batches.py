@@ -52,7 +52,7 @@ class Versions(NamedTuple):
     query_audio: np.ndarray
     has_video: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Versions":
+    def take(self, rows: np.ndarray) -> Versions:
         return Versions(*(field[rows] for field in self))
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -23,7 +23,6 @@ from givekws.model.streams import Streams
 from givekws.training.nested import map_tensors
 from givekws.utils.runtime import Runtime, send
 
-T = TypeVar("T")
 PATIENCE = timedelta(hours=2)  # the others wait while rank 0 validates
 
 
@@ -52,7 +51,7 @@ def is_rank_zero() -> bool:
     return processes() == 1 or dist.get_rank() == 0
 
 
-def from_rank_zero(compute: Callable[[], T]) -> T:
+def from_rank_zero[T](compute: Callable[[], T]) -> T:
     """Compute something once, so that all processes decide alike."""
     box: list[Any] = [compute() if is_rank_zero() else None]
     if processes() > 1:

@@ -3,9 +3,9 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from statistics import fmean
 
@@ -17,7 +17,6 @@ from tqdm import tqdm
 from givekws.config import TrainingConfig
 from givekws.errors import UserError
 from givekws.model.kws_model import KwsModel
-from givekws.objectives import Batch
 from givekws.training.averaging import Snapshot, average_weights, worth_keeping
 from givekws.training.batches import Batches
 from givekws.training.checkpoint import Checkpoint, Progress
@@ -74,19 +73,14 @@ class Trainer:
         elif self.config.keep == "best":
             log.info(f"keeping epoch {kept[0].epoch}, whose dev EER was {kept[0].eer:.2f}")
 
-    def _steps(self, epoch: int, skip: int) -> Iterator[list[Batch]]:
-        """Yield the batches of each step of an epoch, after the first `skip` steps."""
-        batches = self.batches.epoch(epoch, skip * self.config.accumulate, self.runtime.device)
-        while group := list(islice(batches, self.config.accumulate)):
-            yield group
-
     def _epoch(self, progress: Progress, validate: Validate, curves: SummaryWriter | None) -> None:
         config, title = self.config, f"epoch {progress.epoch + 1}/{self.config.epochs}"
         self.modules.train()
         for part in config.freeze:  # so that running statistics stay fixed too
             self.network.get_submodule(part).eval()
         skip = progress.step - progress.epoch * self.steps_per_epoch
-        steps = self._steps(progress.epoch, skip)
+        remaining = self.batches.epoch(progress.epoch, skip * config.accumulate, self.runtime.device)
+        steps = batched(remaining, config.accumulate, strict=False)
         started = saved = time.monotonic()
         losses, pairs = [], 0
         with tqdm(steps, title, self.steps_per_epoch, initial=skip, unit="step", disable=None, leave=False) as bar:

@@ -2,14 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
-T = TypeVar("T")
 
-
-def map_tensors(function: Callable[[Tensor], Tensor], value: T) -> T:
+def map_tensors[T](function: Callable[[Tensor], Tensor], value: T) -> T:
     """Give a copy of nested dataclasses, dictionaries and tuples. A tensor that occurs twice is changed once."""
     changed: dict[int, Tensor] = {}
 

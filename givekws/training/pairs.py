@@ -21,10 +21,10 @@ class Pairs(NamedTuple):
     query: np.ndarray
     labels: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Pairs":
+    def take(self, rows: np.ndarray) -> Pairs:
         return Pairs(self.enroll[rows], self.query[rows], self.labels[rows])
 
-    def draw(self, count: int, rng: np.random.Generator) -> "Pairs":
+    def draw(self, count: int, rng: np.random.Generator) -> Pairs:
         """Draw in random order, with none repeated before all have come."""
         return self.take(np.resize(rng.permutation(len(self.labels)), count))
 
@@ -54,7 +54,7 @@ class PairDrawer:
         self.starts = self.sizes.cumsum() - self.sizes
         if len(numbers) < 2 or self.sizes.max() < 2:
             raise UserError("cannot draw pairs: that takes two keywords, and a keyword that is spoken in two clips")
-        self.phrases = [phrases[clip] for clip in self.clips[self.starts]] if phrases else None
+        self.phrases = [phrases[clip] for clip in self.clips[self.starts].tolist()] if phrases else None
         near = near_keywords(list(numbers))
         near = near[~self._holding(*near.T)]
         self.near, self.near_sizes = near[:, 1], np.bincount(near[:, 0], minlength=len(numbers))

@@ -17,12 +17,12 @@ class Windows(NamedTuple):
     first_frames: np.ndarray  # (clips,): the audio's start, in frames of its features
 
     @classmethod
-    def whole(cls, clips: int) -> "Windows":
+    def whole(cls, clips: int) -> Windows:
         everything = np.tile([0.0, np.inf], (clips, 1))
         return cls(everything, everything, np.zeros(clips, np.int64))
 
     @classmethod
-    def under(cls, condition: Condition, names: Sequence[str], seconds: np.ndarray, audio_rate: float) -> "Windows":
+    def under(cls, condition: Condition, names: Sequence[str], seconds: np.ndarray, audio_rate: float) -> Windows:
         audio, video = (
             np.array([augmentation.window(name, length) for name, length in zip(names, seconds.tolist(), strict=True)])
             for augmentation in (condition.query_audio, condition.query_video)
@@ -32,7 +32,7 @@ class Windows(NamedTuple):
         return cls(audio, video, np.round(audio[:, 0] * audio_rate).astype(np.int64))
 
     @classmethod
-    def pick(cls, choices: Sequence["Windows"], chosen: np.ndarray, clips: np.ndarray) -> "Windows":
+    def pick(cls, choices: Sequence[Windows], chosen: np.ndarray, clips: np.ndarray) -> Windows:
         """Give a batch's windows, whose row `i` is the clip `clips[i]` under `choices[chosen[i]]`."""
         rows = np.arange(len(clips))
         return cls(*(np.stack([own[clips] for own in field])[chosen, rows] for field in zip(*choices, strict=True)))

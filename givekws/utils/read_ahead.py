@@ -3,13 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-def read_ahead(workers: Executor, read: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+def read_ahead[T, R](workers: Executor, read: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
     """Work like `workers.map`, but with only so many results in memory."""
     pending: deque[Future[R]] = deque()
     for item in items:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,9 +12,6 @@ from torch import Tensor, nn
 
 from givekws.errors import UserError, unknown
 
-T = TypeVar("T")
-R = TypeVar("R")
-M = TypeVar("M", bound=nn.Module)
 PRECISIONS = ("auto", "float32", "bfloat16")
 OTHER_BUILD = "Install the build of torch that suits the GPU and its driver (docs/cluster.md), or give --device cpu."
 
@@ -28,7 +24,7 @@ class Runtime:
     precision: str = "auto"
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
+    def choose(cls, device: str = "auto", precision: str = "auto") -> Runtime:
         """Choose a device of this machine, on which a convolution and a product have just worked if it is
         not the CPU.
         """
@@ -51,7 +47,7 @@ class Runtime:
         fast = self.precision == "bfloat16" or (self.precision == "auto" and self._has_bfloat16())
         return torch.bfloat16 if fast else torch.float32
 
-    def for_one_clip(self) -> "Runtime":
+    def for_one_clip(self) -> Runtime:
         """A single clip gains nothing from bfloat16, so there `auto` is float32."""
         return replace(self, precision="float32") if self.precision == "auto" else self
 
@@ -82,7 +78,7 @@ class Runtime:
         with self.selected(), _autocast(self.device, self.dtype == torch.bfloat16):
             yield
 
-    def infer(self, module: M, function: Callable[[M, T], R], batches: Sequence[T]) -> list[R]:
+    def infer[M: nn.Module, T, R](self, module: M, function: Callable[[M, T], R], batches: Sequence[T]) -> list[R]:
         """Call `function(module, batch)` for each batch, at this precision and without gradients.
 
         Keywords make small tensors, so a CPU does best when its threads take a batch each instead of sharing one.
@@ -131,7 +127,7 @@ def _autocast(device: torch.device, enabled: bool) -> torch.autocast:
     return torch.autocast("cpu" if device.type == "meta" else device.type, torch.bfloat16, enabled)  # meta has none
 
 
-def _replica(module: M) -> M:
+def _replica[M: nn.Module](module: M) -> M:
     """Copy a module with the same weights but attributes of its own, since a plugin may note things on itself as it
     runs.
     """

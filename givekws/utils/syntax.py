@@ -150,7 +150,7 @@ def _defined(statement: ast.stmt) -> list[str]:
             return [name]
         case ast.Import() | ast.ImportFrom():
             return []
-        case ast.AnnAssign(ast.Name(name)) | ast.AugAssign(ast.Name(name)):
+        case ast.AnnAssign(ast.Name(name)) | ast.AugAssign(ast.Name(name)) | ast.TypeAlias(ast.Name(name)):
             return [name]
         case ast.Assign(targets) if not any(isinstance(n, ast.Attribute | ast.Subscript) for n in _nodes(*targets)):
             return sorted(_names(*targets))

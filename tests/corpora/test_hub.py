@@ -8,12 +8,18 @@ import tarfile
 from http.server import BaseHTTPRequestHandler
 
 import pytest
-from helpers import ROOT, run, serving, write
+from helpers import ENVIRONMENT, ROOT, run, serving, write
 
 from givekws.corpora.hub import _unpack
 from givekws.errors import UserError
 
 COMMIT = "a" * 40
+
+
+@pytest.fixture(autouse=True)
+def hubs_own_timeout(monkeypatch):
+    """A machine may set one for its proxy that a plain connection to these servers refuses as too large."""
+    monkeypatch.setitem(ENVIRONMENT, "HF_HUB_ETAG_TIMEOUT", "10")
 
 
 def hub(files, gated=False, answers=lambda path: True):
@@ -88,8 +94,7 @@ def tar(path, **members):
     return path
 
 
-def test_a_tar_file_is_unpacked_without_pythons_filters_and_stays_in_its_folder(tmp_path, monkeypatch):
-    monkeypatch.delattr(tarfile.TarFile, "extractall")  # whose `filter` Python 3.11.2 lacks
+def test_a_tar_file_is_unpacked_and_stays_in_its_folder(tmp_path):
     folder = write(tmp_path / "downloads")
     _unpack(tar(folder / "train.tar.gz", **{"wav/a.wav": b"audio", "wav/b.wav": "a.wav"}))
     assert [file.read_bytes() for file in folder.glob("train/wav/*")] == [b"audio", b"audio"]

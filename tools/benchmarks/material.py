@@ -30,7 +30,7 @@ class Material:
     frames: dict[str, int]  # of video
 
     @classmethod
-    def of(cls, trials: int, clips: int | None = None) -> "Material":
+    def of(cls, trials: int, clips: int | None = None) -> Material:
         """Without `clips`, each trial has two of its own, and one in five is a target."""
         rng, count = np.random.default_rng(trials), clips or 2 * trials
         texts = ["".join(rng.choice(list(LETTERS), length)) for length in rng.integers(*PHONES, count)]

@@ -37,8 +37,8 @@ def draw_mouth(phones: list[Interval], seconds: float, face: int, rng: np.random
     shapes = shapes.reshape(frames, 4, -1).mean(1) + rng.normal(0, TREMOR, (frames, len(REST)))
     opening, width, teeth, tongue = shapes.clip(0, 1).T[:, :, None, None].astype(np.float32)
 
-    y, x = ((np.arange(FRAME_SIZE, dtype=np.float32) - FRAME_SIZE / 2 - rng.uniform(-3, 3)) / size for _ in "yx")
-    y, half_height, half_width = y[:, None], 0.5 + 17 * opening, 14 + 16 * width
+    rows, x = ((np.arange(FRAME_SIZE, dtype=np.float32) - FRAME_SIZE / 2 - rng.uniform(-3, 3)) / size for _ in "yx")
+    y, half_height, half_width = rows[:, None], 0.5 + 17 * opening, 14 + 16 * width
 
     def ellipse(height: np.ndarray, breadth: np.ndarray, drop: np.ndarray | float = 0.0) -> np.ndarray:
         return ((1 - np.hypot((y - drop) / height, x / breadth)) * height + 0.5).clip(0, 1)
