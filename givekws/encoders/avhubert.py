@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from givekws.encoders.base import Encoder, visual_encoders
+from givekws.encoders.base import Encoder, Layers, choose_layers, visual_encoders
 from givekws.encoders.resnet import Stem, Trunk, feature_maps, grey, weights_source
 from givekws.errors import UserError
 from givekws.frames import Frames
@@ -64,14 +64,23 @@ class Layer(nn.Module):
 class AvHubert(Encoder):
     """`checkpoint` is a path or a URL: Base or Large, pretrained or fine-tuned.
 
-    `layer` counts from 1 and gives that layer's output. As in fairseq, the final norm is applied only without it.
+    `layer` or `layers` chooses others than the last. As in fairseq, the final norm is applied only without them.
     """
 
     rate = FRAME_RATE
 
-    def __init__(self, checkpoint: str = BASE, layer: PositiveInt | None = None, random_weights: bool = False) -> None:
+    def __init__(
+        self,
+        checkpoint: str = BASE,
+        layer: PositiveInt | None = None,
+        random_weights: bool = False,
+        layers: Layers | None = None,
+    ) -> None:
         super().__init__()
-        self.checkpoint, self.layer, self.random_weights = checkpoint, layer, random_weights
+        if layer and layers:
+            raise UserError("avhubert: give 'layer' or 'layers', not both")
+        self.checkpoint, self.random_weights = checkpoint, random_weights
+        self.wanted_layers = [layer] if layer else layers
 
     def load_pretrained(self) -> None:
         if not (source := weights_source("avhubert", self.checkpoint, self.random_weights)):
@@ -90,17 +99,16 @@ class AvHubert(Encoder):
         self.load_state_dict(state)
 
     def _build(self, settings: Settings) -> None:
-        if self.layer and self.layer > settings.encoder_layers:
-            raise UserError(f"avhubert: 'layer' is {self.layer}, but this model has {settings.encoder_layers} layers")
+        self.chosen = choose_layers("avhubert", self.wanted_layers, settings.encoder_layers)
         self.settings, dim = settings, settings.encoder_embed_dim
-        self.output_dim = dim
+        self.output_layers, self.output_dim = len(self.chosen), len(self.chosen) * dim
         self.stored = nn.Buffer(torch.tensor(settings, dtype=torch.float64))  # so that a model folder has the settings
         self.stem, self.trunk, self.project = Stem(nn.PReLU), Trunk(nn.PReLU), nn.Linear(512, dim)
         self.layer_norm, self.post_extract_proj = nn.LayerNorm(2 * dim), nn.Linear(2 * dim, dim)
         self.positions = nn.Conv1d(dim, dim, settings.conv_pos, groups=settings.conv_pos_groups)
         sizes = dim, settings.encoder_ffn_embed_dim, settings.encoder_attention_heads
-        self.layers = nn.ModuleList(Layer(*sizes) for _ in range(self.layer or settings.encoder_layers))
-        self.final_norm = nn.Identity() if self.layer else nn.LayerNorm(dim)
+        self.layers = nn.ModuleList(Layer(*sizes) for _ in range(self.chosen[-1]))
+        self.final_norm = nn.Identity() if self.wanted_layers else nn.LayerNorm(dim)
 
     def forward(self, inputs: Frames) -> Frames:
         settings = self.settings
@@ -109,12 +117,14 @@ class AvHubert(Encoder):
         video = (grey(inputs.values[:, :, crop, crop]) / 255 - settings.image_mean) / settings.image_std
         maps = feature_maps(self.stem, self.trunk, self.stem.images(inputs.with_values(video)))
         visual = self.project(maps.mean((2, 3)))
-        joined = self.post_extract_proj(self.layer_norm(F.pad(visual, (self.output_dim, 0))))  # zeros for the audio
+        joined = self.post_extract_proj(self.layer_norm(F.pad(visual, (visual.shape[1], 0))))  # zeros for the audio
         x = Frames.unpack(joined.float(), inputs.mask).values
-        x = x + F.gelu(self._positions(x))
-        for layer in self.layers:
+        x, outputs = x + F.gelu(self._positions(x)), []
+        for number, layer in enumerate(self.layers, 1):
             x = layer(x, inputs.mask)
-        return inputs.with_values(self.final_norm(x))
+            if number in self.chosen:
+                outputs.append(self.final_norm(x))
+        return inputs.with_values(torch.cat(outputs, 2))
 
     def _positions(self, x: Tensor) -> Tensor:
         """The kernel is far longer than a keyword, so only the taps that can meet a frame are used."""

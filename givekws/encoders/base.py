@@ -1,19 +1,22 @@
 """What an encoder must do."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from givekws.data.alignments import Alignment
 from givekws.data.clip import Clip
-from givekws.errors import unknown
+from givekws.errors import UserError, unknown
 from givekws.frames import Frames
 from givekws.registry import Registry
 from givekws.text.words import UNKNOWN, plain_words, text_parts
 from givekws.utils.runtime import Runtime
+
+Layers = Annotated[list[PositiveInt], Field(min_length=1)]  # an option that chooses layers, counted from 1
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Encoder(nn.Module):
 
     output_dim: int
     rate: float  # output frames a second
+    output_layers = 1  # how many layers lie side by side in `output_dim`. The network learns their weighted sum
     outside_weights: str | None = None  # where pretrained weights came from, for RESULTS.md
     clean_gain = 1.0  # applied to audio that gets no added noise
 
@@ -51,6 +55,13 @@ class Encoder(nn.Module):
     @property
     def needs_fit(self) -> bool:
         return type(self).fit is not Encoder.fit
+
+
+def choose_layers(encoder: str, wanted: Sequence[int] | None, available: int) -> list[int]:
+    """Give the layers' numbers in order. By default that is the last one alone."""
+    if wanted and max(wanted) > available:
+        raise UserError(f"{encoder}: the layer {max(wanted)} was asked for, but this model has {available} layers")
+    return sorted(set(wanted or [available]))
 
 
 class Word(NamedTuple):

@@ -32,6 +32,7 @@ def save_encoder(folder: Path, stream: str, choice: Choice, encoder: Encoder, fi
         "name": choice.name,
         "options": choice.options,
         "output_dim": int(encoder.output_dim),
+        "output_layers": int(encoder.output_layers),
         "rate": float(encoder.rate),
         "outside_weights": encoder.outside_weights,
         "fingerprint": digest(choice, encoder_code(stream, choice.name), file_digest(folder / WEIGHTS)),

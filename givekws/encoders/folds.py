@@ -31,6 +31,7 @@ class FoldEncoder(Encoder):
         super().__init__()
         self.twin, self.weight, self.bias = twin, nn.Buffer(mapping["weight"]), nn.Buffer(mapping["bias"])
         self.output_dim, self.rate, self.clean_gain = len(self.bias), twin.rate, twin.clean_gain
+        self.output_layers = twin.output_layers
 
     def forward(self, inputs: Frames) -> Frames:
         features = self.twin(inputs)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from givekws.encoders.base import Encoder, audio_encoders
+from givekws.encoders.base import Encoder, Layers, audio_encoders, choose_layers
 from givekws.encoders.logmel import FULL_FRAMES, HOP, log_mel, mel_filters
 from givekws.errors import UserError
 from givekws.frames import Frames, rounded
@@ -84,6 +84,8 @@ class Whisper(Encoder):
     Samples are multiplied by `scale`, or by `clean_scale`, if given, where no noise is added. That matters if `exact`.
 
     `with_stem` doubles the width, by putting the convolutions' output in front: it keeps more of a voice in noise.
+
+    `layers` chooses other layers than the last. Only the model's last goes through its final norm.
     """
 
     rate = SAMPLE_RATE / HOP / 2
@@ -96,10 +98,11 @@ class Whisper(Encoder):
         scale: PositiveFloat = 1.0,
         clean_scale: PositiveFloat | None = None,
         with_stem: bool = False,
+        layers: Layers | None = None,
     ) -> None:
         super().__init__()
         self.model = self.outside_weights = model
-        self.with_stem = with_stem
+        self.with_stem, self.wanted_layers = with_stem, layers
         self.exact, self.scale, self.clean_gain = exact, scale, (clean_scale or scale) / scale
 
     def load_pretrained(self) -> None:
@@ -116,11 +119,15 @@ class Whisper(Encoder):
         with torch.device("meta"):
             self.conv1, self.conv2 = nn.Conv1d(bands, dim, 3, padding=1), nn.Conv1d(dim, dim, 3, stride=2, padding=1)
             self.layers = nn.ModuleList(Layer(dim) for name in state if name.endswith("fc1.weight"))
-            self.layer_norm = nn.LayerNorm(dim)
+            self.layer_norm = nn.LayerNorm(dim) if "layer_norm.weight" in state else nn.Identity()
         self.embed_positions = nn.Embedding.from_pretrained(state["embed_positions.weight"])
         self.load_state_dict({name: tensor.float() for name, tensor in state.items()}, assign=True)
         self.register_buffer("filters", mel_filters(bands), persistent=False)
-        self.output_dim = 2 * dim if self.with_stem else dim
+        self.chosen = choose_layers("whisper", self.wanted_layers, len(self.layers))
+        if self.chosen[-1] < len(self.layers):
+            self.layers, self.layer_norm = nn.ModuleList(list(self.layers)[: self.chosen[-1]]), nn.Identity()
+        self.output_layers = len(self.chosen)
+        self.output_dim = self.output_layers * (2 * dim if self.with_stem else dim)
         self._cached: dict[torch.device, list[KeysValues]] = {}
 
     def forward(self, inputs: Frames) -> Frames:
@@ -140,8 +147,9 @@ class Whisper(Encoder):
     def _encode(
         self, stem: Tensor, frames: int, cached: list[KeysValues] | None = None, valid: Tensor | None = None
     ) -> Tensor:
-        encoded = self._run(stem, rounded(frames), cached, valid)[0][:, :frames]
-        return torch.cat([F.layer_norm(stem[:, :frames], stem.shape[2:]), encoded], 2) if self.with_stem else encoded
+        outputs, _ = self._run(stem, rounded(frames), cached, valid)
+        front = [F.layer_norm(stem[:, :frames], stem.shape[2:])] if self.with_stem else []
+        return torch.cat([part for output in outputs for part in (*front, output[:, :frames])], 2)
 
     def _stem(self, samples: Tensor, frames: int) -> Tensor:
         """Give (batch, frames, dim). The convolutions look one frame further than they write."""
@@ -150,21 +158,26 @@ class Whisper(Encoder):
 
     def _run(
         self, x: Tensor, frames: int, cached: list[KeysValues] | None = None, valid: Tensor | None = None
-    ) -> tuple[Tensor, list[KeysValues]]:
-        """Only the first `frames` are wanted, so the last layer takes nothing but keys and values from the rest."""
-        x, by_layer = x + self.embed_positions.weight[: x.shape[1]], []
+    ) -> tuple[list[Tensor], list[KeysValues]]:
+        """Give the chosen layers' outputs, and every layer's keys and values.
+
+        Only the first `frames` are wanted, so the last layer takes nothing but keys and values from the rest.
+        """
+        x, outputs, by_layer = x + self.embed_positions.weight[: x.shape[1]], [], []
         for number, layer in enumerate(self.layers):
             wanted = frames if layer is self.layers[-1] else x.shape[1]
             x, keys_values = layer(x, wanted, cached[number] if cached else None, valid)
             by_layer.append(keys_values)
-        return self.layer_norm(x), by_layer
+            if number + 1 in self.chosen[:-1]:
+                outputs.append(x)
+        return [*outputs, self.layer_norm(x)], by_layer
 
     def _padding(self, device: torch.device) -> list[KeysValues]:
         """Give each layer's keys and values for the reference signal: half a second of a 120 Hz sawtooth."""
         if device not in self._cached:
             reference = (120 * (torch.arange(SAMPLE_RATE // 2, device=device) / SAMPLE_RATE)) % 1 - 0.5
             with torch.no_grad(), full_precision(device):
-                self._cached[device] = self._run(self._stem(reference[None], POSITIONS), POSITIONS)[1]
+                self._cached[device] = self._run(self._stem(reference[None], POSITIONS), frames=1)[1]
         return self._cached[device]
 
 

@@ -32,6 +32,7 @@ SAMPLED_CLIPS = 20
 
 class _Ready(NamedTuple):
     dim: int  # 0 if only fitting will tell
+    layers: int
     rate: float
     written: int  # bytes of its features in the dump
 
@@ -61,7 +62,8 @@ def check(experiment: Experiment, sets: Mapping[str, DataDir], sentences: bool =
             _check_disk(plan, sets, encoders)
         dims, rates = {s: e.dim for s, e in encoders.items()}, {s: e.rate for s, e in encoders.items()}
         if 4 in stages and experiment.trains and all(dims.values()):
-            freeze(Network(config, dims, rates), config.training.freeze)  # refuses options that do not fit together
+            network = Network(config, dims, rates, layers={s: e.layers for s, e in encoders.items()})
+            freeze(network, config.training.freeze)  # both refuse options that do not fit together
     if 2 in stages and not sentences and (train := sets.get("train")):
         timed = train.phones.keys() | train.textgrids.keys()
         if any(clip.id not in timed and clip.recording not in timed for clip in train.having("audio")):
@@ -82,10 +84,12 @@ def _ready(plan: DumpPlan, stream: str) -> _Ready:
         encoder = ENCODERS[stream].build(choice)
         if encoder.needs_fit:  # it may not exist yet, so any dump by its name is taken to be its own
             encoder.load_pretrained()
-            return _Ready(getattr(encoder, "output_dim", 0), encoder.rate, _written(plan, f"{choice.name} "))
+            dim = getattr(encoder, "output_dim", 0)
+            return _Ready(dim, encoder.output_layers, encoder.rate, _written(plan, f"{choice.name} "))
     require_weights(folder := make_encoder(plan, stream))
     facts = describe_encoder(folder)
-    return _Ready(facts["output_dim"], facts["rate"], _written(plan, f"{facts['name']} {facts['fingerprint']}"))
+    written = _written(plan, f"{facts['name']} {facts['fingerprint']}")
+    return _Ready(facts["output_dim"], facts.get("output_layers", 1), facts["rate"], written)
 
 
 def _written(plan: DumpPlan, encoder: str) -> int:

@@ -48,7 +48,7 @@ def probe(network: Network) -> list[np.ndarray]:
 
 def _clips(network: Network, seed: int) -> Streams:
     rng, streams = np.random.RandomState(seed), Streams({}, {})
-    for stream, width in network.dims.items():
+    for stream, width in network.feature_dims.items():
         lengths = [min(n, network.pad_to.get(stream, n)) for n in map(int, np.roll(FRAMES[stream], seed))]
         streams.frames[stream] = Frames.pad([torch.from_numpy(rng.randn(n, width)).float() for n in lengths])
         streams.present[stream] = torch.ones(len(lengths), dtype=torch.bool)

@@ -100,7 +100,8 @@ def build_network(config: Config, encoders: Mapping[str, Path]) -> Network:
     """Give a fresh network for the encoders in these folders."""
     described = {stream: describe_encoder(folder) for stream, folder in encoders.items()}
     dims, rates = ({stream: facts[key] for stream, facts in described.items()} for key in ("output_dim", "rate"))
-    return Network(config, dims, rates, described["text"].get("units"))
+    layers = {stream: facts.get("output_layers", 1) for stream, facts in described.items()}
+    return Network(config, dims, rates, described["text"].get("units"), layers)
 
 
 def save_model(

@@ -97,11 +97,11 @@ class KwsModel(nn.Module):
 
     def embed_enroll(self, features: Streams, mixed: bool = False) -> Embedded:
         """Do all that depends on an enrolment alone: from (batch, time, width) to (batch, time, dim) in each stream."""
-        return self.network.embed(features, "enroll", mixed)
+        return self.network.embed(self.network.weigh_layers(features), "enroll", mixed)
 
     def embed_query(self, features: Streams, mixed: bool = False) -> Embedded:
         """Do all that depends on a query alone, which starts with fusion."""
-        fused = self.network.fuse(features)
+        fused = self.network.fuse(self.network.weigh_layers(features))
         return replace(self.network.embed(fused, "query", mixed), fused=fused.frames.get("audio"))
 
     def match(self, enroll: Mapping[str, Frames], query: Mapping[str, Frames]) -> Match:

@@ -13,7 +13,7 @@ from givekws.fusion import fusions
 from givekws.matchers import Matcher, matchers
 from givekws.media.sources import MEDIA
 from givekws.model.heads import Branch, EvidenceHeads, Heads, branch_name, choose_heads, head_branches
-from givekws.model.projections import build_projections
+from givekws.model.projections import WeightedLayers, build_projections
 from givekws.model.shared import SharedBlock, substitute
 from givekws.model.streams import Streams
 
@@ -46,14 +46,24 @@ class Outputs:
 
 
 class Network(nn.Module):
-    """`dims` and `rates` are those of each stream's encoder. With `units`, text comes as numbers below that."""
+    """`feature_dims` and `rates` are those of each stream's encoder. With `units`, text comes as numbers below that.
+
+    Where a stream's features hold several `layers`, the parts see their weighted mean, whose width is in `dims`.
+    """
 
     def __init__(
-        self, config: Config, dims: Mapping[str, int], rates: Mapping[str, float], units: int | None = None
+        self,
+        config: Config,
+        feature_dims: Mapping[str, int],
+        rates: Mapping[str, float],
+        units: int | None = None,
+        layers: Mapping[str, int] | None = None,
     ) -> None:
         super().__init__()
-        settings = config.network
-        self.dim, self.dims, self.rates = settings.dim, dict(dims), dict(rates)
+        settings, layers = config.network, layers or {}
+        dims = {stream: width // layers.get(stream, 1) for stream, width in feature_dims.items()}
+        self.dim, self.dims, self.feature_dims, self.rates = settings.dim, dims, dict(feature_dims), dict(rates)
+        self.layer_weights = nn.ModuleDict({s: WeightedLayers(count) for s, count in layers.items() if count > 1})
         self.pad_to = {str(stream): length for stream, length in settings.pad_to.items()}
         self.share_enroll_video = settings.share_enroll_video
         self.fuses = "video" in dims and config.fusion != "none"
@@ -82,6 +92,13 @@ class Network(nn.Module):
     def _build_matcher(self, config: Config, enroll: str, query: str) -> Matcher:
         rates = {"enroll_rate": self.rates[enroll], "query_rate": self.rates[query]}
         return matchers.build(config.choice("matcher"), dim=self.dim, enroll_stream=enroll, query_stream=query, **rates)
+
+    def weigh_layers(self, features: Streams) -> Streams:
+        """Bring each stream from its width in `feature_dims` to that in `dims`."""
+        weighed = [stream for stream in self.layer_weights if stream in features]
+        return features.replacing(
+            {s: features[s].with_values(self.layer_weights[s](features[s].values)) for s in weighed}
+        )
 
     def fuse(self, query: Streams) -> Streams:
         """Bring the video into the audio of each query that has both."""

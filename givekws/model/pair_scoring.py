@@ -46,7 +46,7 @@ class _Side:
         self.tables = {stream: table for stream, table in tables.items() if stream in network.dims and len(table)}
         self.rows = {stream: table.rows(numbers) for stream, table in self.tables.items()}
         for stream, table in self.tables.items():
-            if table.width not in (0, wanted := network.dims[stream]):
+            if table.width not in (0, wanted := network.feature_dims[stream]):
                 raise UserError(f"{table.name} is {table.width} wide, but the model's {stream} features are {wanted}")
         lengths = {stream: table.lengths(self.rows[stream]) for stream, table in self.tables.items()}
         self.listed = _streams_by_clip({stream: rows != ABSENT for stream, rows in self.rows.items()}, len(numbers))

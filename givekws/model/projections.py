@@ -2,8 +2,21 @@
 
 from collections.abc import Mapping
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+
+class WeightedLayers(nn.Module):
+    """A learnt mean of an encoder's layers, each normalised: from (..., layers * width) to (..., width)."""
+
+    def __init__(self, layers: int) -> None:
+        super().__init__()
+        self.logits = nn.Parameter(torch.zeros(layers))
+
+    def forward(self, x: Tensor) -> Tensor:
+        layers = x.unflatten(-1, (len(self.logits), -1))
+        return (F.layer_norm(layers, layers.shape[-1:]) * self.logits.softmax(0)[:, None]).sum(-2)
 
 
 class Projection(nn.Sequential):

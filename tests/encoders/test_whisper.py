@@ -37,6 +37,17 @@ def test_exact_equals_transformers(clips):
         torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize("layers", [[2], [1, 3], [2, 4]])
+def test_chosen_layers_equal_transformers_and_are_restored(clips, layers, no_grad):
+    mel = WhisperFeatureExtractor()(clips[0], sampling_rate=16000, return_tensors="pt").input_features
+    states = WhisperModel.from_pretrained("openai/whisper-tiny").encoder(mel, output_hidden_states=True).hidden_states
+    (first := Whisper(exact=True, layers=layers)).load_pretrained()
+    (restored := Whisper(exact=True, layers=layers)).restore(first.state_dict())
+    (ours,) = restored(Frames.pad([torch.from_numpy(clips[0])[:, None]])).unpad()
+    torch.testing.assert_close(ours, torch.cat([states[n][0, : len(ours)] for n in layers], 1), atol=2e-3, rtol=0)
+    assert (len(restored.layers), restored.output_dim) == (max(layers), 384 * len(layers))
+
+
 def test_fast_is_close_to_transformers_on_real_clips(shared):
     chosen = DataDir.read(shared / "data/grid_qeks/dev").having("audio")[::11]
     clean, noise = list(read_media("audio", chosen)), Augmentation.at(-5, NoiseBank(shared / "data/noise/train"), 0)
