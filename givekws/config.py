@@ -110,6 +110,9 @@ class TrainingConfig(Section):
     hard_share: Share = 0.5
     drop_video: Annotated[float, Field(ge=0, lt=1)] = 0.0
     freeze: list[str] = []
+    features: Literal["dumps", "online"] = "dumps"
+    unfreeze: dict[Literal["audio", "video"], PositiveInt | Literal["all"]] = {}
+    encoder_lr: PositiveFloat = 0.0001
     keep: Literal["last", "best"] = "last"
     average: PositiveInt = 1
     patience: PositiveInt | None = None

@@ -45,6 +45,9 @@ class Augmentation:
             return np.nan if self.name == AS_IS.name else np.inf
         return self.snrs[self._number(utterance, self.name) % len(self.snrs)]
 
+    def adds_noise(self, utterance: str) -> bool:
+        return bool(np.isfinite(self.snr(utterance)))
+
     def apply(self, clip: Clip, media: np.ndarray) -> np.ndarray:
         for effect in self.effects:
             media = effect.apply(clip, media, self._rng(clip.id, effect.name))

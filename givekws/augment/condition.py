@@ -1,10 +1,12 @@
 """What a trial's two clips undergo."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from givekws.augment.augmentation import CLEAN, Augmentation
 from givekws.augment.effects import Swapped
+
+EPOCH_STRIDE = 1_000_003  # between seeds, so that runs with neighbouring ones share no epoch's noise
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,14 @@ class Condition:
     query_video: Augmentation = CLEAN
     video: Literal["own", "other", "zeroed", "removed"] = "own"
     test_condition: str | None = None  # its key in the configuration's `conditions`. None: it is one of the defaults
+
+    def in_epoch(self, epoch: int) -> Condition:
+        """Give it with other random choices. Those of the epoch 0 are its own."""
+        query_audio, enroll_audio, query_video = (
+            replace(each, seed=each.seed + epoch * EPOCH_STRIDE)
+            for each in (self.query_audio, self.enroll_audio, self.query_video)
+        )
+        return replace(self, query_audio=query_audio, enroll_audio=enroll_audio, query_video=query_video)
 
     @property
     def ablation(self) -> str | None:

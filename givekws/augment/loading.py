@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from itertools import chain
 
 import numpy as np
@@ -26,6 +26,13 @@ def augmented_media(
         return (augmentation.apply(clip, media) for clip, media in zip(clips, read_media(stream, clips), strict=True))
     decode = functools.partial(_decode, stream, augmentation)
     return chain.from_iterable(read_ahead(_decoders(processes), decode, _pieces(stream, clips), AHEAD * processes))
+
+
+def decode_in_workers(
+    stream: str, clips: Sequence[Clip], augmentation: Augmentation, processes: int
+) -> Future[list[np.ndarray]]:
+    """Have one of so many other processes decode and augment these clips."""
+    return _decoders(processes).submit(_decode, stream, augmentation, clips)
 
 
 def _decode(stream: str, augmentation: Augmentation, clips: Sequence[Clip]) -> list[np.ndarray]:

@@ -110,6 +110,9 @@ class AvHubert(Encoder):
         self.layers = nn.ModuleList(Layer(*sizes) for _ in range(self.chosen[-1]))
         self.final_norm = nn.Identity() if self.wanted_layers else nn.LayerNorm(dim)
 
+    def trainable_layers(self) -> list[nn.Module]:
+        return list(self.layers)
+
     def forward(self, inputs: Frames) -> Frames:
         settings = self.settings
         first = round((FRAME_SIZE - settings.image_crop_size) / 2)

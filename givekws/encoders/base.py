@@ -3,8 +3,9 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
@@ -39,6 +40,7 @@ class Encoder(nn.Module):
     output_layers = 1  # how many layers lie side by side in `output_dim`. The network learns their weighted sum
     outside_weights: str | None = None  # where pretrained weights came from, for RESULTS.md
     clean_gain = 1.0  # applied to audio that gets no added noise
+    unfrozen = False  # whether it is being trained with the network
 
     def forward(self, inputs: Frames) -> Frames:
         raise NotImplementedError
@@ -55,6 +57,31 @@ class Encoder(nn.Module):
     @property
     def needs_fit(self) -> bool:
         return type(self).fit is not Encoder.fit
+
+    def count_frames(self, lengths: np.ndarray, input_rate: float) -> np.ndarray:
+        """Give the frames that it makes of so many samples or video frames. Near enough will do, to sort clips by."""
+        return np.ceil(lengths * self.rate / input_rate).astype(np.int64)
+
+    def trainable_layers(self) -> list[nn.Module]:
+        """List the layers that `training.unfreeze` counts, from the first to the last that is used."""
+        return []
+
+    def unfreeze(self, layers: int | Literal["all"]) -> list[nn.Parameter]:
+        """Give the parameters of the last so many layers, or all, and leave only those with a gradient."""
+        available = self.trainable_layers()
+        if layers != "all" and layers > len(available):
+            raise UserError(f"{layers} layers were asked for, but it lists {len(available)}. 'all' trains the whole.")
+        parts = nn.ModuleList([self] if layers == "all" else available[-layers:])
+        if not (chosen := [parameter for parameter in parts.parameters() if parameter.requires_grad]):
+            raise UserError("it has no weights to train")
+        self.requires_grad_(False)
+        self.unfrozen = True
+        for parameter in chosen:
+            parameter.requires_grad_()
+        return chosen
+
+    def clear_cache(self) -> None:
+        """Drop whatever it has computed from its weights and kept. While it is unfrozen, each step calls this."""
 
 
 def choose_layers(encoder: str, wanted: Sequence[int] | None, available: int) -> list[int]:

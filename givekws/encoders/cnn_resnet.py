@@ -51,6 +51,9 @@ class CnnResnet(Encoder):
             load_into(self, state, source, "the MISP-QEKS lip reader")
             self.outside_weights = source
 
+    def trainable_layers(self) -> list[nn.Module]:
+        return [self.stem, *self.trunk, nn.ModuleList([self.fc, self.bnfc])]
+
     def forward(self, inputs: Frames) -> Frames:
         video = inputs.with_values(grey(inputs.values))
         if self.mode != "as_extracted":

@@ -99,7 +99,7 @@ def _inputs(
         yield from (torch.tensor(encoder.tokenize(clip.text or ""))[:, None] for clip in clips)
         return
     for clip, media in zip(clips, augmented_media(stream, clips, augmentation, cores), strict=True):
-        yield as_input(encoder, unless_missing(stream, media), noisy=bool(np.isfinite(augmentation.snr(clip.id))))
+        yield as_input(encoder, unless_missing(stream, media), noisy=augmentation.adds_noise(clip.id))
 
 
 def _windows(inputs: Iterable[Tensor], size: int) -> Iterator[list[Tensor]]:

@@ -43,6 +43,13 @@ def save_encoder(folder: Path, stream: str, choice: Choice, encoder: Encoder, fi
     write_yaml(folder / SETTINGS, settings)
 
 
+def save_tuned_encoder(folder: Path, original: Path, encoder: Encoder) -> None:
+    """Save an encoder that was loaded from `original` and then trained. Its fingerprint is a new one."""
+    facts = describe_encoder(original)
+    encoder.outside_weights = facts["outside_weights"]
+    save_encoder(folder, facts["stream"], Choice(facts["name"], facts["options"]), encoder)
+
+
 def encoder_code(stream: str, name: str) -> Code:
     return code_of(ENCODERS[stream][name], without=["givekws.registry"])
 

@@ -61,6 +61,9 @@ class Lipreader(Encoder):
     def needs_fit(self) -> bool:
         return self.epochs > 0
 
+    def trainable_layers(self) -> list[nn.Module]:
+        return list(self.convolutions)
+
     def forward(self, inputs: Frames) -> Frames:
         edge = (SIZE - CROP) // 2
         return self._encode(inputs.with_values(_shrink(inputs.values)[..., edge : edge + CROP, edge : edge + CROP]))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -63,6 +64,12 @@ class Wav2Vec2(Encoder):
             network.encoder.layer_norm = nn.Identity()
         self.network = network
         self.eval()
+
+    def count_frames(self, lengths: np.ndarray, input_rate: float) -> np.ndarray:
+        return np.where(lengths > 0, (lengths - WINDOW).clip(min=0) // HOP + 1, 0)
+
+    def trainable_layers(self) -> list[nn.Module]:
+        return list(self.network.encoder.layers)
 
     def forward(self, inputs: Frames) -> Frames:
         # One clip at a time: the first convolution of a Base model is normalised over all of its time.

@@ -130,6 +130,12 @@ class Whisper(Encoder):
         self.output_dim = self.output_layers * (2 * dim if self.with_stem else dim)
         self._cached: dict[torch.device, list[KeysValues]] = {}
 
+    def trainable_layers(self) -> list[nn.Module]:
+        return list(self.layers)
+
+    def clear_cache(self) -> None:
+        self._cached.clear()
+
     def forward(self, inputs: Frames) -> Frames:
         samples = inputs.values[..., 0] * inputs.mask * self.scale
         lengths = -(-inputs.lengths // (2 * HOP))
@@ -176,7 +182,7 @@ class Whisper(Encoder):
         """Give each layer's keys and values for the reference signal: half a second of a 120 Hz sawtooth."""
         if device not in self._cached:
             reference = (120 * (torch.arange(SAMPLE_RATE // 2, device=device) / SAMPLE_RATE)) % 1 - 0.5
-            with torch.no_grad(), full_precision(device):
+            with torch.set_grad_enabled(self.unfrozen and torch.is_grad_enabled()), full_precision(device):
                 self._cached[device] = self._run(self._stem(reference[None], POSITIONS), frames=1)[1]
         return self._cached[device]
 

@@ -17,6 +17,7 @@ from givekws.experiment.workdir import CONTENT, WorkDir
 from givekws.files import digest
 from givekws.inference.sources import dumped_features
 from givekws.inference.trial_scoring import score_trials
+from givekws.kaldi.feature_tables import FeatureTable
 from givekws.model.behaviour import network_plugins
 from givekws.model.feature_source import TrialSources
 from givekws.model.folder import WEIGHTS, ModelFolder, is_model
@@ -45,7 +46,11 @@ class DumpedTrials:
         return WorkDir(self.work_dir, self.dump_dir).sets[self.set_name]
 
     def sources(self, model: KwsModel) -> TrialSources:
-        return dumped_features(model, self.enroll, self.query, self.data, self.condition)
+        opened = functools.cache(FeatureTable.from_dump)
+        enroll, query = (
+            {stream: opened(folder) for stream, folder in side.items()} for side in (self.enroll, self.query)
+        )
+        return dumped_features(model, enroll, query, self.data, self.condition)
 
     def score(self, model: KwsModel, runtime: Runtime) -> Scores:
         return score_trials(model, self.trials, self.sources(model), runtime)

@@ -22,9 +22,11 @@ from givekws.experiment.dependencies import alignment_code, features_code, fitti
 from givekws.experiment.dump import Dump
 from givekws.experiment.experiment import Experiment
 from givekws.kaldi.feature_tables import FeatureTable
+from givekws.media.sources import MEDIA
 from givekws.model.folder import ModelFolder, is_model
 from givekws.training.batches import uses_trials
 
+LENGTHS = "utt2length"  # in a dump of lengths: each clip's samples or video frames, and 0 if it is silent or frozen
 ENCODER_MARK = "encoder"  # in a feature dump: the name and fingerprint of the encoder that made it
 
 
@@ -47,6 +49,7 @@ class FeatureDump:
     clips: Sequence[Clip]
     augmentation: Augmentation
     folds: Sequence[Fold]  # if the encoder was fitted on these very clips
+    online: bool  # training computes these features as it goes, so the dump is only a name for them
 
     def by_encoder(self) -> list[tuple[Path, Sequence[Clip]]]:
         """Give the encoder that each clip goes through."""
@@ -54,6 +57,11 @@ class FeatureDump:
             return [(self.encoder, self.clips)]
         names = {clip.id for clip in self.clips}
         return [(fold.twin.require(), [clip for clip in fold.clips if clip.id in names]) for fold in self.folds]
+
+    @property
+    def name(self) -> str:
+        """It changes with all that the features depend on."""
+        return (self.dump.path if self.online else self.dump.require()).name
 
     def open(self) -> FeatureTable:
         return FeatureTable.from_dump(self.dump.require())
@@ -81,6 +89,7 @@ class DumpPlan:
         self.given = source.encoders if source else None
         scored = model or (None if experiment.trains else source)
         self._holds_noise_back = not scored or scored.behaviour is not None  # a model of 0.1.0 has learnt from all
+        self.unfrozen = [] if scored else [*map(str, self.config.training.unfreeze)]  # streams still to be trained
         self.inputs, self.folds = functools.cache(self._inputs), functools.cache(self._folds)
         self.bank, self._clips = functools.cache(self._open_bank), functools.cache(self._choose_clips)
         self._noise_hashes = functools.cache(lambda bank: [*self.work.hash("noise", bank.all_files).values()])
@@ -110,7 +119,9 @@ class DumpPlan:
         return Dump.of(self.work.dump, choice.name, 2 if stream == "text" else 3, inputs)
 
     def _folds(self, stream: str) -> list[Fold]:
-        """There are none, unless the stream's encoder was fitted on the training set."""
+        """There are none, unless the stream's encoder was fitted on the training set and stays frozen."""
+        if stream in self.unfrozen:
+            return []
         facts = describe_encoder(self.encoders[stream])
         if stream == "text" or not facts.get("fitted_on") or facts["fitted_on"] != self.train_fingerprint(stream):
             return []
@@ -208,7 +219,19 @@ class DumpPlan:
         inputs += [borrowed and data.fingerprint(stream, self.work.hashes(name), borrowed)]
         inputs += [features_code(ENCODERS[stream][facts["name"]], augmentation), self.experiment.runtime.precision]
         dump = Dump.of(self.work.dump, "-".join(filter(None, [name, stream, augmentation.title])), 3, inputs)
-        return FeatureDump(dump, encoder, stream, clips, augmentation, folds)
+        online = stream in self.unfrozen or (name == "train" and stream in self.online_streams)
+        return FeatureDump(dump, encoder, stream, clips, augmentation, folds, online)
+
+    @property
+    def online_streams(self) -> list[str]:
+        """The streams that training encodes as it goes."""
+        return [s for s in MEDIA if s in self.config.streams] if self.config.training.features == "online" else []
+
+    def media_lengths(self, stream: str) -> tuple[Dump, list[Clip]]:
+        """It lists the lengths of these training clips, which online training must know before it decodes them."""
+        clips, fingerprint = self._clips("train", stream, ())
+        code = stage_code("givekws.experiment.feature_dumps:_media_lengths")
+        return Dump.of(self.work.dump, f"train-{stream}-lengths", 3, fingerprint, code), clips
 
     def _choose_clips(self, name: str, stream: str, sides: tuple[str, ...]) -> tuple[list[Clip], str]:
         """Give the clips on these sides of the set's trials, or all of them, and their fingerprint."""

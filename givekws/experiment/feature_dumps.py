@@ -1,17 +1,23 @@
 """The features that some sets lack, made over jobs."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from itertools import chain
 
 from givekws.augment.noise import write_babble
+from givekws.data.clip import Clip
+from givekws.data.media import read_media
 from givekws.encoders.extract import check_texts
 from givekws.encoders.folder import describe_encoder, load_text_encoder
 from givekws.encoders.shards import Shard
-from givekws.experiment.dump_plan import ENCODER_MARK, DumpPlan, FeatureDump
+from givekws.experiment.dump_plan import ENCODER_MARK, LENGTHS, DumpPlan, FeatureDump
 from givekws.experiment.experiment import Experiment
 from givekws.files import write_lines
 from givekws.jobs.run import shards
+from givekws.jobs.worker import Task
 from givekws.kaldi.feature_tables import write_dump
+from givekws.media.activity import unless_missing
 from givekws.utils.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -20,12 +26,33 @@ log = logging.getLogger(__name__)
 def dump_features(plan: DumpPlan, sets: list[str]) -> None:
     """Make all the features that these sets lack, in every condition."""
     _prepare_noise(plan, sets)
-    wanted = {f.dump.path.name: f for name in sets for inputs in plan.inputs(name).values() for f in inputs.all}
+    every = (features for name in sets for inputs in plan.inputs(name).values() for features in inputs.all)
+    wanted = {features.dump.path.name: features for features in every if not features.online}
     with ExitStack() as locks:  # taken in one order, so that two runs cannot wait for each other
         missing = [wanted[name] for name in sorted(wanted) if locks.enter_context(wanted[name].dump.claim())]
         if missing:
             _extract(plan.experiment, sorted(missing, key=lambda features: features.stream, reverse=True))
     log.info(f"{len(wanted)} arks in {plan.work.dump}: {len(missing)} new, {len(wanted) - len(missing)} reused")
+
+
+def dump_media_lengths(plan: DumpPlan) -> None:
+    """Decode the training clips of the online streams once, to list their lengths."""
+    for stream in plan.online_streams:
+        dump, clips = plan.media_lengths(stream)
+        with dump.claim() as missing:
+            if missing:
+                tasks = [
+                    Task(_media_lengths, (stream, part), dump.pieces / f"{number}.json")
+                    for number, part in enumerate(shards(clips))
+                ]
+                lengths = list(chain.from_iterable(plan.experiment.hardware.jobs().run("lengths", tasks)))
+                with dump.write() as folder:
+                    write_lines(folder / LENGTHS, (f"{c.id} {n}" for c, n in zip(clips, lengths, strict=True)))
+
+
+def _media_lengths(work: tuple[str, Sequence[Clip]]) -> list[int]:
+    stream, clips = work
+    return [len(unless_missing(stream, media)) for media in read_media(stream, clips)]
 
 
 def _extract(experiment: Experiment, missing: list[FeatureDump]) -> None:

@@ -22,7 +22,11 @@ KINDS: dict[str, Registry] = {"corpus": corpora, **REGISTRIES, "objective": obje
 
 def complete(config: Config) -> Config:
     """Check every plugin's name and options, and write out their defaults."""
+    if config.training.unfreeze and config.training.features != "online":
+        raise UserError("training.unfreeze cannot learn from dumped features. Set training.features to 'online'.")
     if "video" not in config.streams:
+        if "video" in config.training.unfreeze:
+            raise UserError("training.unfreeze.video is set, but visual_encoder is 'none'")
         fusions.complete(config.choice("fusion"))  # a mistake here is still a mistake
         config = config.model_copy(update={"fusion": "none", "fusion_conf": {}})
     keys = [key for key in REGISTRIES if key != "visual_encoder" or "video" in config.streams]

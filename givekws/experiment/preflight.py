@@ -14,7 +14,7 @@ from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.media import read_media
 from givekws.encoders import ENCODERS
-from givekws.encoders.folder import describe_encoder, require_weights
+from givekws.encoders.folder import describe_encoder, load_encoder, require_weights
 from givekws.errors import UserError, unknown
 from givekws.experiment import upgrade
 from givekws.experiment.dump_plan import ENCODER_MARK, DumpPlan
@@ -25,6 +25,7 @@ from givekws.media.audio import SAMPLE_RATE
 from givekws.media.sources import is_command, source_file
 from givekws.model.kws_model import ClipStatistics
 from givekws.model.network import Network
+from givekws.training.online_encoders import unfreeze
 from givekws.training.warm_start import freeze
 
 SAMPLED_CLIPS = 20
@@ -84,9 +85,13 @@ def _ready(plan: DumpPlan, stream: str) -> _Ready:
         encoder = ENCODERS[stream].build(choice)
         if encoder.needs_fit:  # it may not exist yet, so any dump by its name is taken to be its own
             encoder.load_pretrained()
+            if hasattr(encoder, "output_dim"):  # else only fitting builds it
+                unfreeze(encoder, plan.config, stream)
             dim = getattr(encoder, "output_dim", 0)
             return _Ready(dim, encoder.output_layers, encoder.rate, _written(plan, f"{choice.name} "))
     require_weights(folder := make_encoder(plan, stream))
+    if stream in plan.unfrozen:
+        unfreeze(load_encoder(folder), plan.config, stream)
     facts = describe_encoder(folder)
     written = _written(plan, f"{facts['name']} {facts['fingerprint']}")
     return _Ready(facts["output_dim"], facts.get("output_layers", 1), facts["rate"], written)
@@ -107,6 +112,8 @@ def _check_disk(plan: DumpPlan, sets: Mapping[str, DataDir], encoders: Mapping[s
         kinds = _kinds(data)
         queries = len({kinds[name] for name in (data.trials.query if data.trials else data.clips)})
         for stream in seconds:
+            if name == "train" and stream in plan.online_streams:
+                continue
             if having := len({kinds[clip.id] for clip in data.clips.values() if clip.has(stream)}):
                 seconds[stream] += mean * (having + copies[stream] * queries)
     missing = [
@@ -119,7 +126,7 @@ def _check_disk(plan: DumpPlan, sets: Mapping[str, DataDir], encoders: Mapping[s
     if needed > free:
         raise UserError(
             f"the features need about {needed / 1e9:.3g} GB in {dump}, and {free / 1e9:.3g} GB are free. "
-            "Make room, choose another --work-dir, or lower noise.copies."
+            "Make room, choose another --work-dir, lower noise.copies, or set training.features to 'online'."
         )
 
 

@@ -41,9 +41,14 @@ def model_settings(plan: DumpPlan) -> dict[str, Any]:
         for key, value in config.training_settings().items()
     }
     plugins = [*network_plugins(config), *(objectives[name] for name in config.objectives)]
-    code = stage_code("givekws.stages.train:_fit", "givekws.model.kws_model:KwsModel", without=NOT_LEARNT_FROM)
+    roots = (
+        "givekws.stages.train:_fit",
+        "givekws.experiment.training_data:TrainingData",
+        "givekws.model.kws_model:KwsModel",
+    )
+    code = stage_code(*roots, without=NOT_LEARNT_FROM)
     return settings | {
-        "the training features": digest([features.dump.require().name for features in plan.training_features]),
+        "the training features": digest([features.name for features in plan.training_features]),
         "the training trials": digest(vars(trials) if trials else None),
         "the initial model": plan.experiment.source and plan.experiment.source.fingerprint,
         "the phone times": plan.phone_times,

@@ -4,7 +4,6 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -32,19 +31,17 @@ SLACK = 1.0  # seconds by which a recording's length may differ from that of its
 
 def dumped_features(
     model: KwsModel,
-    enroll: Mapping[str, Path],
-    query: Mapping[str, Path],
+    enroll: Mapping[str, FeatureTable],
+    query: Mapping[str, FeatureTable],
     read_data: Callable[[], DataDir],
     condition: Condition,
 ) -> TrialSources:
-    """Open each side's dumps, which are by stream. The data directory is read only if a query is to be searched."""
-    opened, data = functools.cache(FeatureTable.from_dump), functools.cache(read_data)
-    tables = {stream: opened(folder) for stream, folder in query.items()}
+    """Take each side's tables, which are by stream. The data directory is read only if a query is to be searched."""
+    tables, data = dict(query), functools.cache(read_data)
     if condition.video == "zeroed":
         tables["video"] = tables["video"].zeroed()
     return TrialSources(
-        FeatureSource({stream: opened(folder) for stream, folder in enroll.items()}),
-        FeatureSource(tables, lambda name: _recording(model, data().clips[name], condition)),
+        FeatureSource(enroll), FeatureSource(tables, lambda name: _recording(model, data().clips[name], condition))
     )
 
 

@@ -41,7 +41,8 @@ def run(experiment: Experiment) -> None:
 
 def _decode(experiment: Experiment) -> None:
     system, jobs = SystemScores(experiment), experiment.hardware.jobs(networks=True, decoding=True)
-    if not all(map(has_its_code, system.folder.encoders.values())):  # stage 3 no longer makes such encoders
+    tuned = experiment.trains and system.folder.config.training.unfreeze
+    if tuned or not all(map(has_its_code, system.folder.encoders.values())):  # stage 3 does not make such encoders
         dump_features(system.plan, [name for name in experiment.work.sets if name != "train"])
     reasons = {name: {c: system.changed(name, c) for c in data.inputs} for name, data in system.sets.items()}
     missing = {name: [c for c, why in own.items() if why] for name, own in reasons.items()}

@@ -3,7 +3,7 @@
 from givekws.experiment.dump_plan import DumpPlan
 from givekws.experiment.encoder_fitting import make_encoder, make_twins
 from givekws.experiment.experiment import Experiment
-from givekws.experiment.feature_dumps import dump_features
+from givekws.experiment.feature_dumps import dump_features, dump_media_lengths
 from givekws.experiment.preflight import require_streams
 
 
@@ -16,4 +16,5 @@ def run(experiment: Experiment) -> None:
     if experiment.trains:
         for stream in experiment.config.streams:
             make_twins(plan, stream)
+        dump_media_lengths(plan)
     dump_features(plan, list(experiment.sets_used(plan.work.sets)))

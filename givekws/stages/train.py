@@ -1,40 +1,36 @@
-"""Stage 4: from arks to a calibrated model folder."""
+"""Stage 4: from arks, or from media, to a calibrated model folder."""
 
-import functools
 import logging
 import shutil
-from collections.abc import Collection, Iterator
+import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
 from givekws.data.alignments import read_alignment
-from givekws.encoders.folder import describe_encoder, load_text_encoder
+from givekws.encoders.folder import load_text_encoder, save_tuned_encoder
 from givekws.errors import UserError
-from givekws.experiment.decoding import DumpedSet
 from givekws.experiment.dev_calibration import calibrate_on_dev
 from givekws.experiment.dump_plan import DumpPlan
 from givekws.experiment.experiment import LOCK, Experiment
+from givekws.experiment.feature_dumps import dump_features
 from givekws.experiment.options import Options
 from givekws.experiment.trained import CHECKPOINT, is_trained, model_settings
+from givekws.experiment.training_data import TrainingData, online_encoders, validator
 from givekws.files import read_yaml, write_yaml
 from givekws.jobs.launcher import LOCAL
-from givekws.kaldi.feature_tables import FeatureTable
-from givekws.media.sources import MEDIA
-from givekws.model.folder import build_network, save_model
+from givekws.model.folder import ModelFolder, build_network, save_model
 from givekws.model.kws_model import ClipStatistics, KwsModel
-from givekws.scoring.metrics import evaluate
-from givekws.training.batches import Batches, Variant
 from givekws.training.distributed import is_rank_zero, joined, processes
 from givekws.training.loss import Loss
+from givekws.training.step import Step
 from givekws.training.units import UnitTable
 from givekws.training.warm_start import freeze, warm_start
-from givekws.training.windows import Windows
 from givekws.utils.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -58,6 +54,9 @@ def run(experiment: Experiment) -> None:
             log.info(f"{path / 'model'} is up to date")
         else:
             _start(plan, settings, anew=overwrite or started != settings)
+        if plan.unfrozen:  # the features of the model's own encoders can be dumped only now
+            plan = DumpPlan(experiment, ModelFolder.open(path / "model"))
+            dump_features(plan, ["dev"])
         calibrate_on_dev(plan)
 
 
@@ -105,18 +104,15 @@ def _fit(plan: DumpPlan, settings: dict[str, Any], runtime: Runtime) -> None:
     loss = Loss(config, network.sizes | {"unit_count": len(text_encoder.inventory)})
     phones = read_alignment(plan.alignment.require() / "phones.ctm").items() if "spans" in loss.needs else ()
     units = UnitTable({name: clip.text or "" for name, clip in plan.train.clips.items()}, text_encoder, phones)
-    batches, dev = _batches(plan, units, loss.needs), DumpedSet(plan, "dev")
-    decodings = {name: dev.decoding(name) for name in dev.defaults}
+    encoders = online_encoders(plan, runtime)
+    data = TrainingData(plan, units, loss.needs, encoders)
+    batches = data(0)
 
     audio, rows = batches.tables["audio"]
     seconds = audio.lengths(rows) / network.rates["audio"]
     statistics = ClipStatistics(float(seconds.max()), float(units.lengths[seconds > 0].sum() / seconds.sum()))
     # It shares the network. The encoders that a long query makes it load stay out of what is trained.
-    validated = KwsModel(network, plan.encoders, statistics)
-
-    def validate() -> dict[str, float]:
-        scores = {name: each.score(validated, runtime) for name, each in decodings.items()}
-        return {name: evaluate(dev.trials, own.logits)["eer"] for name, own in scores.items()}
+    validate = validator(plan, KwsModel(network, plan.encoders, statistics), encoders, runtime)
 
     precision = str(runtime.dtype).removeprefix("torch.")
     size = sum(parameter.numel() for parameter in network.parameters())
@@ -124,8 +120,11 @@ def _fit(plan: DumpPlan, settings: dict[str, Any], runtime: Runtime) -> None:
     if processes() > 1:
         where += f", with {processes()} processes"
     log.info(f"{size:,} parameters, {batches.pairs_per_epoch:,} pairs an epoch, on {where}")
-    model = KwsModel(network, plan.encoders, statistics)
-    trainer = Trainer(config.training, model, loss, batches, runtime, experiment.path / CHECKPOINT)
+    if encoders and encoders.unfrozen:
+        count = sum(parameter.numel() for parameter in encoders.parameters())
+        log.info(f"unfrozen: {count:,} parameters in the encoders of {' and '.join(encoders.unfrozen)}")
+    step = Step(config.training, KwsModel(network, plan.encoders, statistics), loss, runtime, encoders)
+    trainer = Trainer(config.training, step, data, experiment.path / CHECKPOINT)
     progress = trainer.run(validate, experiment.path / CURVES)
     facts = {
         "command": experiment.command,
@@ -141,32 +140,13 @@ def _fit(plan: DumpPlan, settings: dict[str, Any], runtime: Runtime) -> None:
         "settings": settings,
     }
     if is_rank_zero():
-        save_model(experiment.path / "model", config, network, plan.encoders, facts)
+        with tempfile.TemporaryDirectory(prefix=".encoders", dir=experiment.path) as scratch:
+            folders = dict(plan.encoders)
+            for stream, encoder in (encoders.unfrozen if encoders else {}).items():
+                folders[stream] = Path(scratch, stream)
+                save_tuned_encoder(folders[stream], plan.encoders[stream], encoder)
+            save_model(experiment.path / "model", config, network, folders, facts)
     log.info(f"wrote {experiment.path / 'model'}")
-
-
-def _batches(plan: DumpPlan, units: UnitTable, needs: Collection[str]) -> Batches:
-    opened, noisy, variants = functools.cache(FeatureTable.from_dump), [], []
-    unchanged, *others = plan.inputs("train").values()
-    tables = {stream: opened(features.dump.require()) for stream, features in unchanged.enroll.items()}
-    names, rates = list(plan.train.clips), {s: describe_encoder(plan.encoders[s])["rate"] for s in MEDIA if s in tables}
-    seconds = np.max([tables[s].lengths(tables[s].rows(names)) / rate for s, rate in rates.items()], axis=0)
-    for inputs in others:
-        condition, query = inputs.condition, {s: opened(f.dump.require()) for s, f in inputs.query.items()}
-        if not condition.test_condition:
-            noisy.append((condition.query_audio, query["audio"]))
-            continue
-        video = query["video"].zeroed() if condition.video == "zeroed" else query.get("video")
-        variant = Variant(
-            plan.config.conditions[condition.test_condition].train_share,
-            opened(inputs.enroll["audio"].dump.require()),
-            (condition.query_audio, query["audio"]) if condition.query_audio else None,
-            video,
-            nontargets_only=bool(plan.config.conditions[condition.test_condition].cut),
-            windows=Windows.under(condition, names, seconds, rates["audio"]),
-        )
-        variants.append(variant)
-    return Batches(plan.config, plan.train, units, tables, noisy, needs, variants)
 
 
 @contextmanager

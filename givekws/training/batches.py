@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,16 +15,19 @@ from givekws.data.datadir import DataDir
 from givekws.errors import UserError
 from givekws.frames import rounded
 from givekws.kaldi.feature_tables import ABSENT, FeatureTable
-from givekws.model.streams import Selection, Streams
+from givekws.model.streams import Streams
 from givekws.objectives import Batch
+from givekws.training.media_tables import MediaTable, gather_media
 from givekws.training.pairs import PairDrawer, Pairs, PairSource
 from givekws.training.units import UnitTable
-from givekws.training.windows import Windows
+from givekws.training.windows import Windows, cut_like
 from givekws.utils.read_ahead import read_ahead
 from givekws.utils.runtime import send
 
 POOL = 16  # batches whose pairs are sorted together by the query's length, which spares most of the padding
 READERS, READ_AHEAD = 4, 8  # threads that read batches while a GPU computes, and the batches that they keep ready
+Table = FeatureTable | MediaTable
+Selection = tuple[Table, np.ndarray]  # a table, and its row for each clip
 
 
 def uses_trials(config: Config, data: DataDir) -> bool:
@@ -34,13 +37,22 @@ def uses_trials(config: Config, data: DataDir) -> bool:
     return labelled and config.training.pairs != "drawn"
 
 
+def pair_source(config: Config, data: DataDir, units: UnitTable) -> PairSource:
+    if uses_trials(config, data) and data.trials:
+        numbers = {name: number for number, name in enumerate(data.clips)}
+        sides = (np.array([numbers[name] for name in side]) for side in (data.trials.enroll, data.trials.query))
+        return Pairs(next(sides), next(sides), np.array(data.trials.labels))
+    spoken = [units.phrase_of(clip.text) for clip in data.clips.values()]
+    return PairDrawer(units.keywords, config.training.target_share, config.training.hard_share, spoken)
+
+
 class Variant(NamedTuple):
     """A condition of the configuration, with the tables that serve its share of the pairs."""
 
     share: float
-    enroll_audio: FeatureTable
-    query_audio: tuple[Augmentation, FeatureTable] | None  # None: the usual choice among clean and noisy copies
-    query_video: FeatureTable | None  # None: no video
+    enroll_audio: Table
+    query_audio: tuple[Augmentation, Table] | None  # None: the usual choice among clean and noisy copies
+    query_video: Table | None  # None: no video
     nontargets_only: bool = False
     windows: Windows | None = None  # None: it leaves each query's times as they are
 
@@ -57,9 +69,10 @@ class Versions(NamedTuple):
 
 
 class Batches:
-    """Clips are numbered in the order of `data.clips`. `noisy` holds the dumped noisy copies of the queries.
+    """Clips are numbered in the order of `data.clips`. `noisy` holds the noisy copies of the queries.
 
     A CPU gets little padding. Other devices get very few distinct shapes, and their batches are read ahead.
+    A stream whose tables hold media comes as media, for `OnlineEncoders`.
     """
 
     def __init__(
@@ -67,10 +80,11 @@ class Batches:
         config: Config,
         data: DataDir,
         units: UnitTable,
-        tables: Mapping[str, FeatureTable],
-        noisy: Sequence[tuple[Augmentation, FeatureTable]],
+        tables: Mapping[str, Table],
+        noisy: Sequence[tuple[Augmentation, Table]],
         needs: Collection[str],
         variants: Sequence[Variant] = (),
+        source: PairSource | None = None,
     ) -> None:
         self.training, self.share, self.units, self.needs = config.training, config.noise.share, units, needs
         self.limits = {str(stream): length for stream, length in config.network.pad_to.items()}
@@ -90,16 +104,13 @@ class Batches:
             self.snrs = np.array([[augmentation.snr(name) for name in data.clips] for augmentation, _ in query_audio])
         whole = Windows.whole(len(data.clips))
         self.windows = [whole, *(variant.windows or whole for variant in variants)]  # by variant
-        self.source: PairSource
+        self.source = source or pair_source(config, data, units)
         if uses_trials(config, data) and data.trials:
-            numbers = {name: number for number, name in enumerate(data.clips)}
-            sides = (np.array([numbers[name] for name in side]) for side in (data.trials.enroll, data.trials.query))
-            self.source, count = Pairs(next(sides), next(sides), np.array(data.trials.labels)), len(data.trials)
+            count = len(data.trials)
         else:
-            spoken = [units.phrase_of(clip.text) for clip in data.clips.values()]
-            self.source = PairDrawer(units.keywords, self.training.target_share, self.training.hard_share, spoken)
             count = round(len(data.clips) / self.training.target_share)  # about one target for each clip
         self.pairs_per_epoch = self.training.pairs_per_epoch or count
+        self.online = isinstance(tables["audio"], MediaTable)
 
         # A clip's size counts steps of about the median length, in whichever of its streams needs the most.
         lengths = {stream: table.lengths(rows) for stream, (table, rows) in self.tables.items()}
@@ -123,7 +134,7 @@ class Batches:
             return self._batch(pairs.take(rows), versions.take(rows), device)
 
         chosen = (batches[number] for number in rng.permutation(len(batches))[skip:])
-        return map(read, chosen) if device.type == "cpu" else _read_in_threads(read, chosen, device)
+        return _read_in_threads(read, chosen, device) if self.online or device.type != "cpu" else map(read, chosen)
 
     def _choose_versions(self, has_audio: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Versions:
         """A query without audio keeps its video."""
@@ -159,7 +170,7 @@ class Batches:
         if regular:
             size = int(max(self.sizes[pairs.enroll].max(), self.sizes[pairs.query].max()))
             padded = {s: size * step for s, step in self.steps.items()}
-        gather = functools.partial(Streams.gather, device=device, limits=self.limits, padded=padded)
+        gather = functools.partial(self._gather, device=device, padded=padded)
         windows = Windows.pick(self.windows, versions.variant, pairs.query)
         with_units = "units" in self.needs or "spans" in self.needs
         enroll = {s: [select(source, pairs.enroll)] for s, source in self.tables.items()} | {"audio": enroll_audio}
@@ -177,9 +188,16 @@ class Batches:
         if self.snrs is not None:
             batch.snr = send(self.snrs[versions.query_audio, pairs.query].astype(np.float32), device)
         if "clean_audio" in self.needs and "audio" in batch.query:
-            clean = gather({"audio": [select(self.tables["audio"], pairs.query)]})["audio"]
-            batch.clean_audio = windows.cut(clean, like=batch.query["audio"])
+            clean = windows.mark(gather({"audio": [select(self.tables["audio"], pairs.query)]})["audio"])
+            batch.clean_audio = clean if self.online else cut_like(clean, batch.query["audio"])
         return batch
+
+    def _gather(self, selections: Mapping[str, Any], device: torch.device, padded: Mapping[str, int]) -> Streams:
+        """`selections` has a list for each stream, all of whose tables are of one kind."""
+        undecoded = {stream: parts for stream, parts in selections.items() if isinstance(parts[0][0], MediaTable)}
+        dumped = {stream: parts for stream, parts in selections.items() if stream not in undecoded}
+        features, media = Streams.gather(dumped, device, self.limits, padded), gather_media(undecoded, device)
+        return Streams(features.frames | media.frames, features.present | media.present)
 
 
 def _read_in_threads(

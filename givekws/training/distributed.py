@@ -12,6 +12,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -59,12 +60,30 @@ def from_rank_zero[T](compute: Callable[[], T]) -> T:
     return box[0]
 
 
+def is_own_row(total: int) -> np.ndarray:
+    """Give (total,): whether each row of a batch is in this process's shard."""
+    return np.arange(total) // _shard_size(total) == (dist.get_rank() if processes() > 1 else 0)
+
+
+def sum_over_processes(own: Tensor) -> Tensor:
+    """Add up each process's tensor. The gradient reaches this process's own term, as it is."""
+    if processes() == 1:
+        return own
+    total = own.detach().clone()
+    dist.all_reduce(total)
+    return total + (own - own.detach())
+
+
+def _shard_size(total: int) -> int:
+    return 2 * math.ceil(total / processes() / 2)  # even, because substitution takes every second row
+
+
 def forward_in_shards(model: KwsModel, enroll: Streams, query: Streams, mixed: bool) -> Outputs:
     if processes() == 1:
         return model(enroll, query, mixed)
     some = next(iter(enroll.present.values()))
     total = len(some)
-    count = 2 * math.ceil(total / processes() / 2)  # even, because substitution takes every second row
+    count = _shard_size(total)
     positions = torch.arange(count) + count * dist.get_rank()
     rows = send(positions.clamp(max=total - 1).numpy(), some.device)  # the last row fills up the last shards
     token = own_rows.set((rows, total))

@@ -16,15 +16,12 @@ from tqdm import tqdm
 
 from givekws.config import TrainingConfig
 from givekws.errors import UserError
-from givekws.model.kws_model import KwsModel
 from givekws.training.averaging import Snapshot, average_weights, worth_keeping
 from givekws.training.batches import Batches
 from givekws.training.checkpoint import Checkpoint, Progress
 from givekws.training.distributed import from_rank_zero, is_rank_zero
-from givekws.training.loss import Loss
-from givekws.training.schedule import learning_rate
+from givekws.training.schedule import rate_factor
 from givekws.training.step import Step
-from givekws.utils.runtime import Runtime
 
 log = logging.getLogger(__name__)
 Validate = Callable[[], dict[str, float]]  # the dev EER in each condition
@@ -32,16 +29,16 @@ REPORT_EVERY = 20  # steps; reading a loss waits for the device
 
 
 class Trainer:
-    """Goes on from the checkpoint if that file exists."""
+    """Goes on from the checkpoint if that file exists. `batches` gives those of an epoch, counted from 0."""
 
-    def __init__(
-        self, config: TrainingConfig, model: KwsModel, loss: Loss, batches: Batches, runtime: Runtime, checkpoint: Path
-    ) -> None:
-        self.config, self.network, self.loss, self.batches, self.runtime = config, model.network, loss, batches, runtime
-        self.step = Step(config, model, loss, runtime)
-        self.modules, self.optimizer = nn.ModuleDict({"network": self.network, "loss": loss}), self.step.optimizer
+    def __init__(self, config: TrainingConfig, step: Step, batches: Callable[[int], Batches], checkpoint: Path) -> None:
+        self.config, self.step, self.batches = config, step, batches
+        self.network, self.loss, self.optimizer = step.learner.model.network, step.learner.loss, step.optimizer
+        encoders = {"encoders": step.learner.encoders} if step.learner.encoders else {}
+        self.modules = nn.ModuleDict({"network": self.network, "loss": self.loss, **encoders})
+        self.model_parts = nn.ModuleDict({**dict(self.network.named_children()), **encoders})
         self.checkpoint = Checkpoint(checkpoint, self.modules, self.optimizer)
-        self.steps_per_epoch = math.ceil(len(batches) / config.accumulate)
+        self.steps_per_epoch = math.ceil(len(batches(0)) / config.accumulate)
 
     def run(self, validate: Validate, tensorboard: Path) -> Progress:
         """Leave the network with the weights that `training.keep` and `training.average` ask for."""
@@ -66,7 +63,7 @@ class Trainer:
     def _keep(self, kept: list[Snapshot], validate: Validate) -> None:
         if not kept:
             return
-        self.network.load_state_dict(average_weights(kept))
+        self.model_parts.load_state_dict(average_weights(kept))
         if len(kept) > 1:
             epochs, eer = ", ".join(str(each.epoch) for each in kept), fmean(from_rank_zero(validate).values())
             log.info(f"keeping the mean of epochs {epochs}, whose dev EER is {eer:.2f}")
@@ -79,14 +76,16 @@ class Trainer:
         for part in config.freeze:  # so that running statistics stay fixed too
             self.network.get_submodule(part).eval()
         skip = progress.step - progress.epoch * self.steps_per_epoch
-        remaining = self.batches.epoch(progress.epoch, skip * config.accumulate, self.runtime.device)
+        remaining = self.batches(progress.epoch).epoch(
+            progress.epoch, skip * config.accumulate, self.step.runtime.device
+        )
         steps = batched(remaining, config.accumulate, strict=False)
         started = saved = time.monotonic()
         losses, pairs = [], 0
         with tqdm(steps, title, self.steps_per_epoch, initial=skip, unit="step", disable=None, leave=False) as bar:
             for batches in bar:
                 torch.manual_seed(config.seed * 1_000_003 + progress.step)  # so no generator's state needs saving
-                self.optimizer.param_groups[0]["lr"] = learning_rate(config, progress.step, self.steps_per_epoch)
+                self.step.scale_rates(rate_factor(config, progress.step, self.steps_per_epoch))
                 losses.append(self.step(*batches))
                 progress.step += 1
                 pairs += sum(len(batch.labels) for batch in batches)
@@ -109,7 +108,7 @@ class Trainer:
         progress.epoch += 1
         if eer < progress.best_eer:
             progress.best_epoch, progress.best_eer = progress.epoch, eer
-        weights = {name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()}
+        weights = {name: value.to("cpu", copy=True) for name, value in self.model_parts.state_dict().items()}
         self.checkpoint.kept = worth_keeping(config, [*self.checkpoint.kept, Snapshot(progress.epoch, eer, weights)])
         if is_rank_zero():
             self.checkpoint.save()

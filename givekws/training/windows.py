@@ -1,6 +1,7 @@
 """What a condition leaves of each query's time, so that its phone times and clean features follow a cut or a delay."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import torch
 from givekws.augment.condition import Condition
 from givekws.frames import Frames
 from givekws.utils.runtime import send
+
+FIRST_FRAMES = "first_frames"
 
 
 class Windows(NamedTuple):
@@ -44,9 +47,13 @@ class Windows(NamedTuple):
         kept = (spans[..., 1:] > 0) & (np.diff(moved) >= np.diff(spans) / 2)
         return (moved * kept).astype(np.float32)
 
-    def cut(self, whole: Frames, like: Frames) -> Frames:
-        """Give the frames of unchanged audio that lie under those of `like`."""
-        device = whole.values.device
-        steps = send(self.first_frames, device)[:, None] + torch.arange(like.mask.shape[1], device=device)
-        steps = torch.minimum(steps, whole.lengths[:, None] - 1)
-        return Frames(whole.values.gather(1, steps[..., None].expand_as(like.values)), like.mask)
+    def mark(self, whole: Frames) -> Frames:
+        """Note on a batch's unchanged audio where each window starts, for `cut_like`."""
+        return replace(whole, extras=whole.extras | {FIRST_FRAMES: send(self.first_frames, whole.values.device)})
+
+
+def cut_like(whole: Frames, like: Frames) -> Frames:
+    """Give the features of unchanged audio, marked by `Windows.mark`, that lie under those of `like`."""
+    steps = whole.extras[FIRST_FRAMES][:, None] + torch.arange(like.mask.shape[1], device=like.mask.device)
+    steps = torch.minimum(steps, whole.lengths[:, None] - 1)
+    return Frames(whole.values.gather(1, steps[..., None].expand_as(like.values)), like.mask)

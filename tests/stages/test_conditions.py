@@ -7,8 +7,8 @@ from helpers import EXACT, logits, results
 
 from givekws.data.alignments import read_alignment
 from givekws.data.media import read_media
+from givekws.experiment.training_data import TrainingData
 from givekws.kaldi.arks import read_matrices, write_matrices
-from givekws.stages import train
 
 FURTHER = ["no_video", "zeroed_video", "other_video", "late_video", "dropped_frames", "covered_frames", "noisy_enroll"]
 
@@ -52,12 +52,24 @@ def test_a_system_without_video_meets_only_the_conditions_that_it_can_hear(stage
     }
 
 
-def test_conditions_take_their_shares_of_training(stages, finished, monkeypatch):
+@pytest.fixture
+def seen(monkeypatch):
+    """The batches of each training, with its plan."""
+    found, make = [], TrainingData._make_batches
+
+    def noting(data, epoch):
+        found.append((make(data, epoch), data.plan))
+        return found[-1][0]
+
+    monkeypatch.setattr(TrainingData, "_make_batches", noting)
+    return found
+
+
+def test_conditions_take_their_shares_of_training(stages, finished, seen):
     wanted = "{a: {video: zeroed, train_share: 0.3}, b: {video: removed, enroll_snr: 0, train_share: 0.2}, "
     wanted += "c: {reverb: 1, dropped: 1, train_share: 0.1}}"
-    options, seen, build = ["--set", f"conditions={wanted}", "--set", "training.drop_video=0"], [], train._batches
+    options = ["--set", f"conditions={wanted}", "--set", "training.drop_video=0"]
     assert stages(3, 4, *options, "--tag", "small").refused("conditions.a.video (was None, now zeroed)")
-    monkeypatch.setattr(train, "_batches", lambda *a: seen.append((build(*a), a[0])) or seen[0][0])
     assert stages(4, 4, *options, "--tag", "rough").status == 0
     (batches, plan), counts = seen[0], np.zeros(4)
     batches.pairs_per_epoch, batches.needs = 1600, {"clean_audio"}
@@ -88,10 +100,9 @@ def test_a_wrong_condition_is_refused(stages, setting, message):
     assert stages(1, 1, "--set", f"conditions={setting}").refused(message)
 
 
-def test_phone_times_and_clean_features_follow_a_cut_or_a_delay(stages, finished, monkeypatch):
+def test_phone_times_and_clean_features_follow_a_cut_or_a_delay(stages, finished, seen):
     wanted = "{cut: {cut: 0.6, train_share: 0.4}, late: {video_delay: 0.08, train_share: 0.3}}"
-    options, seen, build = ["--set", f"conditions={wanted}", "--set", "objectives.enhancement=0.01"], [], train._batches
-    monkeypatch.setattr(train, "_batches", lambda *a: seen.append((build(*a), a[0])) or seen[0][0])
+    options = ["--set", f"conditions={wanted}", "--set", "objectives.enhancement=0.01"]
     assert stages(3, 4, *options, "--set", "training.pairs_per_epoch=200", "--tag", "rough").status == 0
     batches, plan = seen[0]
     phones, change = (

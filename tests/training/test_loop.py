@@ -63,7 +63,7 @@ def test_a_broken_off_overwrite_keeps_the_old_model_and_goes_on(stages, work, mo
 def test_patience_stops_the_run_and_the_best_epoch_is_kept(stages, work, monkeypatch):
     eers = iter([30.0] * 2 + [10.0] * 2 + [20.0] * 4)
     with monkeypatch.context() as patch:
-        patch.setattr("givekws.stages.train.evaluate", lambda *_: {"eer": next(eers)})
+        patch.setattr("givekws.experiment.training_data.evaluate", lambda *_: {"eer": next(eers)})
         result = stages(4, 4, "--tag", "patient", "--set", "training={epochs: 9, patience: 2, keep: best}")
     assert "epoch 4/9" in result.err and "epoch 5/9" not in result.err
     torch.testing.assert_close(weights(work, "patient"), weights(work, "small"), atol=0, rtol=0)
@@ -76,7 +76,7 @@ def test_the_model_is_the_mean_of_the_last_or_best_epochs(stages, work, monkeypa
         stages(4, 4, "--tag", "plain", "--set", f"training.epochs={epoch}")
         after[epoch] = weights(work, "plain")
     eers = iter([10.0] * 2 + [30.0] * 2 + [20.0] * 2 + [5.0] * 2)
-    monkeypatch.setattr("givekws.stages.train.evaluate", lambda *_: {"eer": next(eers)})
+    monkeypatch.setattr("givekws.experiment.training_data.evaluate", lambda *_: {"eer": next(eers)})
     said = stages(4, 6, "--tag", "mean", "--set", f"training={{epochs: 3, average: 2, keep: {keep}}}").err
     assert f"keeping the mean of epochs {epochs[0]}, {epochs[1]}, whose dev EER is 5.00" in said
     assert f"the mean of epochs {epochs[0]}, {epochs[1]} of 3 was kept" in (work / "exp/mean/RESULTS.md").read_text()
