@@ -22,6 +22,7 @@ from givekws.files import parse_yaml, read_yaml
 from givekws.registry import Choice
 
 Options = dict[str, Any]
+Augmentations = dict[str, Options | None]  # plugins by name, in the order in which they act
 Layer = tuple[object, dict[str, Any]]  # some settings, after the name of their origin
 Share = Annotated[float, Field(ge=0, le=1)]
 Decibels = Annotated[float, Field(ge=-200, le=200)]
@@ -74,13 +75,10 @@ class ConditionConfig(Section):
     covered: Share = 0.0
     cut: Annotated[float, Field(ge=0, lt=1)] = 0.0
     video: Literal["own", "other", "zeroed", "removed"] = "own"
+    augmentations: Augmentations = {}
     snrs: list[Decibels] | None = None
     train_share: Share = 0.0
     scored: bool = True
-
-    @property
-    def augments_audio(self) -> bool:
-        return self.enroll_snr is not None or self.augments_query_audio
 
     @property
     def augments_query_audio(self) -> bool:
@@ -140,6 +138,7 @@ class Config(Section):
     objectives_conf: dict[str, Options] = {}
     mining: MiningConfig = MiningConfig()
     noise: NoiseConfig = NoiseConfig()
+    augmentations: Augmentations = {}
     conditions: dict[str, ConditionConfig] = {}
     training: TrainingConfig = TrainingConfig()
 
@@ -212,7 +211,10 @@ def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Turn `{"a": {"b": 1}}` into `{"a.b": 1}`."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+        if value == {} and prefix.endswith("augmentations."):  # naming one is a setting, even without options
+            flat[f"{prefix}{key}"] = "on"
+        else:
+            flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
 
 

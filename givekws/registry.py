@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from givekws.errors import UserError, unknown
 from givekws.files import digest
 
+_PREFIX = "givekws_plugin_"  # of the module that a plugin's file becomes
 _PLAIN = (bool, int, float, str, list, tuple, dict, type(None))
 
 
@@ -93,7 +94,7 @@ def load_plugins(files: Iterable[str | Path]) -> None:
     """Import each file once, which registers what it defines."""
     for file in files:
         path = Path(file).resolve()
-        name = f"givekws_plugin_{digest(path)}"
+        name = f"{_PREFIX}{digest(path)}"
         if name in sys.modules:
             continue
         spec = importlib.util.spec_from_file_location(name, path)
@@ -106,6 +107,11 @@ def load_plugins(files: Iterable[str | Path]) -> None:
             del sys.modules[name]
             lines = [f":{f.lineno}" for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
             raise UserError(f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
+
+
+def loaded_plugins() -> tuple[str, ...]:
+    """Give the files that `load_plugins` has imported in this process."""
+    return tuple(str(module.__file__) for name, module in list(sys.modules.items()) if name.startswith(_PREFIX))
 
 
 @functools.cache

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from givekws.augment.effects import Effect, Window
+from givekws.augment.base import Effect, Window
 from givekws.augment.noise import NoiseBank, mix
 from givekws.data.clip import Clip
 from givekws.files import digest
+
+LONGEST_TITLE = 100  # characters, since it is part of a folder's name
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Augmentation:
     @property
     def title(self) -> str:
         names = [effect.name for effect in self.effects]
-        return "-".join([*names, self.name] if self.noise else names)
+        return "-".join([*names, self.name] if self.noise else names)[-LONGEST_TITLE:]
 
     @property
     def identity(self) -> str:
@@ -58,11 +60,13 @@ class Augmentation:
 
     def window(self, utterance: str, seconds: float) -> Window:
         """Give the stretch of a clip's own time that `apply` leaves, by which its phone times must move."""
-        start = 0.0
+        start, speed = 0.0, 1.0
         for effect in self.effects:
-            later, seconds = effect.window(seconds, self._rng(utterance, effect.name))
-            start += later
-        return start, seconds
+            window = effect.window(seconds, self._rng(utterance, effect.name))
+            start += window.start * speed
+            speed *= window.speed
+            seconds = window.length / window.speed
+        return Window(start, seconds * speed, speed)
 
     def _rng(self, utterance: str, purpose: str) -> np.random.Generator:
         return np.random.default_rng(self._number(utterance, purpose))

@@ -19,6 +19,8 @@ class Condition:
     query_video: Augmentation = CLEAN
     video: Literal["own", "other", "zeroed", "removed"] = "own"
     test_condition: str | None = None  # its key in the configuration's `conditions`. None: it is one of the defaults
+    train_share: float = 0.0  # of the pairs. 0 for a copy that only has noise
+    keeps_keyword: bool = True  # False: in training, only nontargets get it
 
     def in_epoch(self, epoch: int) -> Condition:
         """Give it with other random choices. Those of the epoch 0 are its own."""

@@ -3,10 +3,11 @@
 import copy
 import functools
 import math
+import pickle
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,12 @@ import torch
 from torch import Tensor, nn
 
 from givekws.aligners import aligners
+from givekws.augment import Window, augmentations
 from givekws.authoring import samples
 from givekws.authoring.samples import DIMS, RATES, SIZES, random_frames, repadded
 from givekws.corpora import corpora
 from givekws.data.datadir import DataDir
-from givekws.data.media import clip_seconds
+from givekws.data.media import clip_seconds, read_media
 from givekws.encoders import ENCODERS, TextEncoder, TrainingSet
 from givekws.encoders.folder import load_encoder, save_encoder
 from givekws.encoders.pronunciations import known_units
@@ -28,6 +30,7 @@ from givekws.frames import Frames
 from givekws.fusion import fusions
 from givekws.matchers import matchers
 from givekws.media.audio import SAMPLE_RATE
+from givekws.media.sources import MEDIA
 from givekws.media.video import FRAME_RATE
 from givekws.model.heads import head_branches
 from givekws.objectives import Batch, objectives
@@ -127,6 +130,34 @@ def encoder(stream: str, choice: Choice, scratch: Path) -> Checks:
     save_encoder(scratch, stream, ENCODERS[stream].complete(choice), module)
     torch.manual_seed(1)
     _same(_rows(module, [inputs]), _rows(load_encoder(scratch), [inputs]), _LOST)
+
+
+def augmentation(choice: Choice, scratch: Path) -> Checks:
+    yield "streams"
+    clips, _ = samples.training_set(scratch)
+    effect = augmentations.build(choice, others=clips)
+    streams = getattr(effect, "streams", None)
+    expect(streams and set(streams) <= {*MEDIA}, f"streams is {streams!r}, and must list 'audio', 'video' or both")
+    for stream, seed in product(effect.streams, range(8)):
+        (whole,), rate = read_media(stream, clips[:1]), SAMPLE_RATE if stream == "audio" else FRAME_RATE
+        for media in (whole, whole[: rate // FRAME_RATE]):
+            yield "shapes"
+            given = media.copy()
+            output = effect.apply(clips[0], given, np.random.default_rng(seed))
+            expect(np.array_equal(given, media), "it changes its input")
+            alike = isinstance(output, np.ndarray) and (output.dtype, output.shape[1:]) == (
+                media.dtype,
+                media.shape[1:],
+            )
+            expect(alike and len(output), f"it must give {stream} as it gets it: {media.dtype}, {[*media.shape]}")
+            expect(np.isfinite(output).all(), "the output is not finite")
+            yield "random choices"
+            again = pickle.loads(pickle.dumps(effect)).apply(clips[0], given, np.random.default_rng(seed))
+            expect(np.array_equal(output, again), "equal generators give unequal outputs. Draw from rng alone.")
+            yield "times"
+            window = Window(*effect.window(len(media) / rate, np.random.default_rng(seed)))
+            found, told = len(output) / rate, window.length / window.speed
+            expect(abs(found - told) <= 1 / FRAME_RATE, f"{found:.2f} s are left, where its window tells of {told:.2f}")
 
 
 def aligner(choice: Choice, scratch: Path) -> Checks:

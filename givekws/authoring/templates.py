@@ -22,9 +22,12 @@ def write_plugin(kind: str, name: str, file: Path) -> str:
     if re.search(rf"\b{title}\b", source) or title in ("True", "False"):  # it would hide an imported name
         title = f"My{title}"
     write_lines(file, source.replace("class Example", f"class {title}").replace('"example"', f'"{name}"').splitlines())
-    chosen = {"corpus": f"--layout {name}", "objective": f"--set objectives.{name}=0.1"}.get(
-        kind, f"--set {kind}={name}"
-    )
+    special = {
+        "corpus": f"--layout {name}",
+        "objective": f"--set objectives.{name}=0.1",
+        "augmentation": f"--set augmentations.{name}.share=0.5",
+    }
+    chosen = special.get(kind, f"--set {kind}={name}")
     if kind == "text_encoder":
         chosen += " --set aligner=mfa"
     quoted = shlex.quote(str(file))

@@ -9,7 +9,17 @@ from givekws.cli.arguments import command, flag, option, path
 from givekws.errors import refuse
 
 log = logging.getLogger(__name__)
-KINDS = ["fusion", "matcher", "objective", "text_encoder", "audio_encoder", "visual_encoder", "aligner", "corpus"]
+KINDS = [
+    "fusion",
+    "matcher",
+    "objective",
+    "augmentation",
+    "text_encoder",
+    "audio_encoder",
+    "visual_encoder",
+    "aligner",
+    "corpus",
+]
 
 
 @command()

@@ -10,7 +10,8 @@ from givekws.files import digest, visible_files
 from givekws.registry import Choice, Registry
 from givekws.utils.syntax import Code, Root, code_of
 
-CHANGES = ("givekws.augment.noise", "givekws.augment.effects")  # they count only for the clips that undergo them
+# These count only for the clips that undergo them.
+CHANGES = ("givekws.augment.noise", "givekws.augment.effects", "givekws.augment.perturbations")
 ENCODER_FILES = "givekws.encoders.folder"  # it only stores what the encoder itself gives
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from givekws.aligners import aligners
 from givekws.augment.augmentation import CLEAN, Augmentation
+from givekws.augment.base import ChosenEffect, augmentations
 from givekws.augment.condition import Condition
 from givekws.augment.noise import NoiseBank, Part, part_of
 from givekws.config import ENCODER_KEYS
@@ -218,6 +219,8 @@ class DumpPlan:
         inputs += [augmentation.noise and self._noise_hashes(augmentation.noise)]
         inputs += [borrowed and data.fingerprint(stream, self.work.hashes(name), borrowed)]
         inputs += [features_code(ENCODERS[stream][facts["name"]], augmentation), self.experiment.runtime.precision]
+        chosen = (effect.choice for effect in augmentation.effects if isinstance(effect, ChosenEffect))
+        inputs += [identity(augmentations, choice, self.work) for choice in chosen]
         dump = Dump.of(self.work.dump, "-".join(filter(None, [name, stream, augmentation.title])), 3, inputs)
         online = stream in self.unfrozen or (name == "train" and stream in self.online_streams)
         return FeatureDump(dump, encoder, stream, clips, augmentation, folds, online)

@@ -25,7 +25,7 @@ from givekws.errors import UserError
 from givekws.experiment.dump import in_turn
 from givekws.experiment.options import Options
 from givekws.experiment.places import Places, find_config
-from givekws.experiment.plugin_choices import complete
+from givekws.experiment.plugin_choices import complete, with_complete_augmentations
 from givekws.experiment.upgrade import kept_model
 from givekws.experiment.workdir import Sources
 from givekws.files import read_yaml
@@ -85,7 +85,7 @@ class Experiment:
         structure: Layer = (self.source.path, theirs.model_dump(include={*ARCHITECTURE}))
         layers = [structure, *files] if self.options.train_config and self.trains else [*files, structure]
         config = merge_layers([*layers, overrides]).model_copy(update=theirs.model_dump(include=ENCODER_SETTINGS))
-        return complete(config) if self.trains else config
+        return complete(config) if self.trains else with_complete_augmentations(config)
 
     def _expand(self, option: Any) -> Any:
         """`$corpus` and `$recipe` become their folders. The corpus's reader knows where its layouts keep a file."""

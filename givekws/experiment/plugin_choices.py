@@ -1,6 +1,7 @@
 """A configuration's choice of plugins, checked against the registries."""
 
 from givekws.aligners import aligners
+from givekws.augment.base import augmentations, complete_augmentations
 from givekws.config import ENCODER_KEYS, Config
 from givekws.corpora import corpora
 from givekws.encoders import ENCODERS
@@ -17,7 +18,7 @@ REGISTRIES: dict[str, Registry] = {
     "fusion": fusions,
     "matcher": matchers,
 }
-KINDS: dict[str, Registry] = {"corpus": corpora, **REGISTRIES, "objective": objectives}
+KINDS: dict[str, Registry] = {"corpus": corpora, **REGISTRIES, "objective": objectives, "augmentation": augmentations}
 
 
 def complete(config: Config) -> Config:
@@ -40,4 +41,18 @@ def complete(config: Config) -> Config:
         raise UserError("every objective has the weight 0, so there is nothing to train")
     choose_heads(config.streams, config.network.heads)
     changes |= {"objectives": weights, "objectives_conf": {name: options[name] for name in weights}}
-    return config.model_copy(update=changes)
+    return with_complete_augmentations(config.model_copy(update=changes))
+
+
+def with_complete_augmentations(config: Config) -> Config:
+    """Do as `complete` for the augmentations alone, of training and of each condition."""
+    for_training = complete_augmentations(config.augmentations)
+    if for_training and not config.noise.copies:
+        raise UserError("augmentations act on the copies of the training queries, so noise.copies cannot be 0")
+    for name in (name for name in for_training if not augmentations[name].keeps_keyword):
+        raise UserError(f"augmentations.{name} may spoil a target. Put it in a condition that has a train_share.")
+    conditions = {
+        name: condition.model_copy(update={"augmentations": complete_augmentations(condition.augmentations)})
+        for name, condition in config.conditions.items()
+    }
+    return config.model_copy(update={"augmentations": for_training, "conditions": conditions})

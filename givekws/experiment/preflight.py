@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from givekws.aligners import aligners
+from givekws.augment import augmentations
 from givekws.config import ENCODER_KEYS, Config
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
@@ -135,15 +136,22 @@ def _query_copies(config: Config, data: DataDir, training: bool) -> Counter[str]
     noise, copies = config.noise, Counter[str]()
     if not data.as_is and (noise.share or not training):
         copies["audio"] = noise.copies if training else len(noise.eval_snrs)
+    everywhere = _streams_under(config.augmentations) if training else set()
+    copies.update(dict.fromkeys(everywhere - copies.keys(), noise.copies))
     for condition in (c for c in config.conditions.values() if (c.train_share if training else c.scored)):
         snrs = noise.eval_snrs if condition.snrs is None else condition.snrs
+        chosen = everywhere | _streams_under(condition.augmentations)
         if condition.enroll_snr is not None:
             copies["audio"] += 1
-        if condition.augments_query_audio:
+        if condition.augments_query_audio or everywhere or "audio" in chosen:
             copies["audio"] += 1 if training or data.as_is else 1 + len(snrs)
-        if condition.augments_video:
+        if condition.augments_video or "video" in chosen:
             copies["video"] += 1
     return copies
+
+
+def _streams_under(names: Iterable[str]) -> set[str]:
+    return {stream for name in names for stream in augmentations[name].streams}
 
 
 def _kinds(data: DataDir) -> dict[str, int]:

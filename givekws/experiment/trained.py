@@ -37,7 +37,7 @@ def model_settings(plan: DumpPlan) -> dict[str, Any]:
     """Give all that makes the model what it is, under the names that a refusal shows."""
     config, trials = plan.config, plan.train.trials
     settings = {
-        key: by_content(value, plan.work) if "_conf." in key else value
+        key: by_content(value, plan.work) if "_conf." in key or "augmentations." in key else value
         for key, value in config.training_settings().items()
     }
     plugins = [*network_plugins(config), *(objectives[name] for name in config.objectives)]

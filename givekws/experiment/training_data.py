@@ -56,18 +56,18 @@ class TrainingData:
         for inputs in others:
             condition = inputs.condition.in_epoch(epoch)
             query_audio = condition.query_audio, self._table(inputs.query["audio"], condition.query_audio)
-            if not condition.test_condition:
+            if not condition.train_share:
                 noisy.append(query_audio)
                 continue
             video = self._table(inputs.query["video"], condition.query_video) if "video" in inputs.query else None
             if video is not None and condition.video == "zeroed":
                 video = video.zeroed()
             variant = Variant(
-                plan.config.conditions[condition.test_condition].train_share,
+                condition.train_share,
                 self._table(inputs.enroll["audio"], condition.enroll_audio),
                 query_audio if condition.query_audio else None,
                 video,
-                nontargets_only=bool(plan.config.conditions[condition.test_condition].cut),
+                nontargets_only=not condition.keeps_keyword,
                 windows=Windows.under(condition, names, seconds, rates["audio"]),
             )
             variants.append(variant)

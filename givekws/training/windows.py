@@ -1,4 +1,4 @@
-"""What a condition leaves of each query's time, so that its phone times and clean features follow a cut or a delay."""
+"""What a condition leaves of each query's time, so that its phone times and clean features follow it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,17 +11,17 @@ from givekws.augment.condition import Condition
 from givekws.frames import Frames
 from givekws.utils.runtime import send
 
-FIRST_FRAMES = "first_frames"
+FIRST_FRAMES, SPEEDS = "first_frames", "speeds"
 
 
 class Windows(NamedTuple):
-    audio: np.ndarray  # (clips, 2): the start and the length, in seconds of the unchanged clip
+    audio: np.ndarray  # (clips, 3): the start and the length, in seconds of the unchanged clip, and the speed
     video: np.ndarray
     first_frames: np.ndarray  # (clips,): the audio's start, in frames of its features
 
     @classmethod
     def whole(cls, clips: int) -> Windows:
-        everything = np.tile([0.0, np.inf], (clips, 1))
+        everything = np.tile([0.0, np.inf, 1.0], (clips, 1))
         return cls(everything, everything, np.zeros(clips, np.int64))
 
     @classmethod
@@ -31,7 +31,7 @@ class Windows(NamedTuple):
             for augmentation in (condition.query_audio, condition.query_video)
         )
         if condition.video == "zeroed":
-            video = np.zeros_like(video)
+            video[:, 1] = 0
         return cls(audio, video, np.round(audio[:, 0] * audio_rate).astype(np.int64))
 
     @classmethod
@@ -42,18 +42,20 @@ class Windows(NamedTuple):
 
     def spans(self, spans: np.ndarray, stream: str) -> np.ndarray:
         """Give (clips, units, 2) times, counted from each window's start. A unit that lies mostly outside has none."""
-        starts, lengths = getattr(self, stream).T[..., None, None]
+        starts, lengths, speeds = getattr(self, stream).T[..., None, None]
         moved = (spans - starts).clip(0, lengths)
         kept = (spans[..., 1:] > 0) & (np.diff(moved) >= np.diff(spans) / 2)
-        return (moved * kept).astype(np.float32)
+        return (moved * kept / speeds).astype(np.float32)
 
     def mark(self, whole: Frames) -> Frames:
-        """Note on a batch's unchanged audio where each window starts, for `cut_like`."""
-        return replace(whole, extras=whole.extras | {FIRST_FRAMES: send(self.first_frames, whole.values.device)})
+        """Note on a batch's unchanged audio each window's start and speed, for `cut_like`."""
+        device, speeds = whole.values.device, self.audio[:, 2].astype(np.float32)
+        marks = {FIRST_FRAMES: send(self.first_frames, device), SPEEDS: send(speeds, device)}
+        return replace(whole, extras=whole.extras | marks)
 
 
 def cut_like(whole: Frames, like: Frames) -> Frames:
     """Give the features of unchanged audio, marked by `Windows.mark`, that lie under those of `like`."""
-    steps = whole.extras[FIRST_FRAMES][:, None] + torch.arange(like.mask.shape[1], device=like.mask.device)
-    steps = torch.minimum(steps, whole.lengths[:, None] - 1)
+    later = torch.arange(like.mask.shape[1], device=like.mask.device) * whole.extras[SPEEDS][:, None]
+    steps = torch.minimum((whole.extras[FIRST_FRAMES][:, None] + later.long()).clamp(min=0), whole.lengths[:, None] - 1)
     return Frames(whole.values.gather(1, steps[..., None].expand_as(like.values)), like.mask)

@@ -43,6 +43,9 @@ def test_a_new_plugin_passes_its_checks_and_is_never_overwritten(givekws, tmp_pa
         ("audio_encoder", "rate = 16_000 / HOP", "rate = 100", "shapes"),
         ("audio_encoder", " * inputs.mask", "", "padding"),
         ("objective", "* logits)", "* logits + outputs.fused.values.amax())", "padding"),
+        ("augmentation", "rng.uniform", "np.random.uniform", "random choices"),
+        ("augmentation", "return media.clip", "return media[::2].clip", "times"),
+        ("augmentation", "(-limit, limit)", "(-limit, limit, out=media)", "shapes"),
         ("aligner", "list(pairwise(edges.tolist()))", "list(pairwise((100 * edges).tolist()))", "times"),
     ],
 )

@@ -125,3 +125,31 @@ def test_phone_times_and_clean_features_follow_a_cut_or_a_delay(stages, finished
             cut += any(np.allclose(spans[aligned], times[aligned[:count]], atol=0.02) for times in fitting)
             late += bool(torch.isclose(units.of("video").spans[row, 0, 1], units.spans[row, 0, 1] + 0.08))
     assert (cut / 200, late / 200) == pytest.approx((0.4 * 0.8, 0.3), abs=0.08)
+
+
+def test_augmentations_reach_every_training_query_and_phone_times_follow(stages, finished, seen):
+    options = ["--set", "augmentations={speed: {factors: [2]}, crop: {}}", "--set", "objectives.enhancement=0.01"]
+    options += ["--set", "conditions={late: {video_delay: 0.08, train_share: 0.3, scored: false}}"]
+    assert stages(3, 4, *options, "--set", "training={epochs: 1, drop_video: 0}").status == 0
+    assert list(finished.glob("exp/small_augmentations.crop-on_*/model"))
+    batches, plan = seen[0]
+    clips, phones = plan.train.having("audio"), read_alignment(plan.alignment.path / "phones.ctm")
+    halved = [(len(x) / 32000, phones[c.id][-1][1] / 2) for c, x in zip(clips, read_media("audio", clips), strict=True)]
+    for batch in batches.epoch(0, 0, torch.device("cpu")):
+        audio, video = batch.query["audio"].lengths / 50, batch.query["video"].lengths / 25
+        torch.testing.assert_close(audio, video, atol=0.061, rtol=0)
+        for found in zip(audio.tolist(), batch.query_units.spans.amax((1, 2)).tolist(), strict=True):
+            assert any(np.allclose(found, expected, atol=0.021) for expected in halved)
+
+
+def test_a_plugin_serves_online_training_and_a_test_condition(stages, givekws, finished, tmp_path):
+    givekws("new-plugin", "augmentation", "clipping", "--out", file := tmp_path / "clipping.py")
+    options = ["--plugin", file, "--tag", "t", "--set", "augmentations.clipping.share=0.5"]
+    options += ["--set", "training={features: online, epochs: 1, pairs_per_epoch: 32}"]
+    options += ["--set", "conditions.loud={augmentations: {clipping: {lowest: 0}}, snrs: []}"]
+    assert stages(3, 6, *options).status == 0
+    decode = finished / "exp/t/decode/test"
+    assert not np.allclose(logits(decode / "loud/scores"), logits(decode / "clean/scores"), atol=1e-3)
+    file.write_text(file.read_text().replace("-limit, limit", "0, limit"))
+    assert stages(4, 4, *options).refused("the training features")
+    assert stages(4, 4, "--set", "augmentations={cut: {}}").refused("augmentations.cut may spoil a target")
