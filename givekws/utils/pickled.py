@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from givekws.errors import UserError
 from givekws.files import digest
+from givekws.utils.legacy_checkpoints import read_legacy
 
 log = logging.getLogger(__name__)
 # What training toolkits pickle beside their weights. Each is read as an inert stand-in, and all else is refused.
@@ -73,11 +74,7 @@ def load_into(module: nn.Module, state: Mapping[str, Any], source: object, what:
 
 def _unpickle(path: Path, source: object) -> dict[str, Any]:
     try:
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
-        if code := sorted(name for name in names if not name.startswith(BYSTANDERS)):
-            raise UserError(f"{source} carries code ({', '.join(code)}), so it was not loaded")
-        with torch.serialization.safe_globals([(_stand_in(name), name) for name in names]), path.open("rb") as file:
-            content = torch.load(file, map_location="cpu", weights_only=True)
+        content = _read_zipped(path, source) if zipfile.is_zipfile(path) else read_legacy(path.read_bytes())
     except UserError:
         raise
     except Exception:  # torch raises many kinds, and its messages advise turning the safety off
@@ -85,6 +82,14 @@ def _unpickle(path: Path, source: object) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UserError(f"{source} holds a {type(content).__name__}, not named weights")
     return content
+
+
+def _read_zipped(path: Path, source: object) -> Any:
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    if code := sorted(name for name in names if not name.startswith(BYSTANDERS)):
+        raise UserError(f"{source} carries code ({', '.join(code)}), so it was not loaded")
+    with torch.serialization.safe_globals([(_stand_in(name), name) for name in names]), path.open("rb") as file:
+        return torch.load(file, map_location="cpu", weights_only=True)
 
 
 def _stand_in(name: str) -> Any:
