@@ -177,9 +177,10 @@ def encode(path, pictures=(), times=None, samples=None, rate=16000, sound_start=
                 video.set_display_rotation(*turn[:1], hflip=turn[1])
         if samples is not None:
             layout = {1: "mono", 2: "stereo", 6: "5.1"}[len(samples)]
-            audio = container.add_stream(codecs.get("audio", "aac"), rate, layout=layout)
-            if codecs.get("audio") == "libmp3lame":  # at higher rates, PyAV 19.2 fails to finish some files
-                audio.codec_context.bit_rate = 64_000
+            # PyAV 19.2 cannot finish some MP3 files at higher rates, and its other AAC coders hang on some tones.
+            codec = codecs.get("audio", "aac")
+            options = {"libmp3lame": {"b": "64k"}, "aac": {"aac_coder": "fast"}}.get(codec)
+            audio = container.add_stream(codec, rate, options, layout=layout)
             sound = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.float32), "fltp", layout)
             sound.sample_rate, sound.pts, sound.time_base = rate, round(sound_start * rate), Fraction(1, rate)
             cutter = av.AudioResampler(frame_size=1024)

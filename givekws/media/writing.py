@@ -34,8 +34,8 @@ def write_video(
         options = {"preset": "veryfast", "threads": "1", "crf": str(crf), "x264-params": "cpu-independent=1"}
         stream = container.add_stream("libx264", FRAME_RATE, options, height=FRAME_SIZE, width=FRAME_SIZE)
         if samples is not None:
-            # The default coder of PyAV 19.2 never returns from a tone between stretches of digital silence.
-            audio = container.add_stream("aac", SAMPLE_RATE, {"aac_coder": "twoloop"}, layout="mono")
+            # The other coders of PyAV 19.2 never return from some tones between stretches of digital silence.
+            audio = container.add_stream("aac", SAMPLE_RATE, {"aac_coder": "fast"}, layout="mono")
             for packet in _audio_packets(audio, [samples] if isinstance(samples, np.ndarray) else samples):
                 container.mux(packet)
         for pixels in frames:

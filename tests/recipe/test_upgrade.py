@@ -12,7 +12,7 @@ from helpers import EXACT, ROOT, dumps, logits, run, run_stages
 
 from givekws.utils.weights import load_weights
 
-RELEASE = "756be5d"  # 0.1.0
+RELEASE, ITS_PYAV = "756be5d", "av==18.1.1"  # 0.1.0, which cannot open a file with PyAV 19
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +27,7 @@ def source(tmp_path_factory):
 @pytest.fixture(scope="module")
 def released(source, corpus, tmp_path_factory):
     work = tmp_path_factory.mktemp("released")
+    run(sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", source, ITS_PYAV)
     run_stages(source, 1, 6, corpus, work, "--corpus", corpus, "--noise", corpus / "noise")
     assert "givekws: 0.1.0" in (work / "exp/small/model/model.yaml").read_text()
     return work

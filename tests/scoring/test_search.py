@@ -124,7 +124,7 @@ def test_score_sh_takes_word_times_by_utterance(tmp_path):
 def test_calibration_agrees_with_scikit_learn():
     rng, labels = np.random.default_rng(0), np.arange(3000) % 5 == 0
     scores = (labels[:, None] + rng.normal(size=(3000, 2))) * [1, 30] + 7
-    theirs = LogisticRegression(C=1e9, class_weight="balanced", tol=1e-9, max_iter=999).fit(scores, labels)
+    theirs = LogisticRegression(alpha=1e-9, class_weight="balanced", tol=1e-9, max_iter=999).fit(scores, labels)
     weights, offset = fit_logistic(scores, labels)
     np.testing.assert_allclose([*weights, offset], [*theirs.coef_[0], *theirs.intercept_], rtol=0.01)
 
