@@ -54,10 +54,10 @@ def training_conditions(config: Config, data: DataDir, bank: Bank, video: bool) 
         return copies + [_with_noise(c, partly_noisy, c.name) if c.query_audio else c for c in conditions]
 
     # With augmentations, every query is under an effect, and the copies share the pairs that no condition takes.
-    rest = 1 - sum(condition.train_share for condition in conditions)
+    rest = max(1e-9, 1 - sum(condition.train_share for condition in conditions))  # a share of 0 marks a plain copy
     copies = [Condition(f"copy{n + 1}", CLEAN, train_share=rest / noise.copies) for n in range(noise.copies)]
     found = [Condition(unchanged.name, unchanged)]
-    for number, condition in enumerate([*copies, *conditions] if rest > 1e-9 else conditions):
+    for number, condition in enumerate([*copies, *conditions]):
         seed = noise.seed + number * COPY_STRIDE
         query_audio = replace(partly_noisy, seed=seed, effects=[*on_audio, *condition.query_audio.effects])
         query_video = replace(CLEAN, seed=seed, effects=[*on_video, *condition.query_video.effects])

@@ -69,6 +69,7 @@ class TrainingData:
                 video,
                 nontargets_only=not condition.keeps_keyword,
                 windows=Windows.under(condition, names, seconds, rates["audio"]),
+                is_copy=not condition.test_condition,
             )
             variants.append(variant)
         return Batches(plan.config, plan.train, self.units, tables, noisy, self.needs, variants, self.pairs)

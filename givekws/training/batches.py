@@ -55,6 +55,7 @@ class Variant(NamedTuple):
     query_video: Table | None  # None: no video
     nontargets_only: bool = False
     windows: Windows | None = None  # None: it leaves each query's times as they are
+    is_copy: bool = False  # it has the training augmentations alone, and takes the targets that others turn away
 
 
 class Versions(NamedTuple):
@@ -143,6 +144,10 @@ class Batches:
         query_audio = np.where(is_noisy, rng.integers(1, max(self.copies, 1) + 1, count), 0)
         dropped = rng.random(count) < self.training.drop_video
         drawn = np.searchsorted(np.cumsum([v.share for v in self.variants]), rng.random(count), side="right")
+        if copies := [number for number, variant in enumerate(self.variants) if variant.is_copy]:
+            # Otherwise only targets would come without augmentation, which would give them away.
+            spoiling = [number for number, variant in enumerate(self.variants) if variant.nontargets_only]
+            drawn = np.where(labels & np.isin(drawn, spoiling), rng.choice(copies, count), drawn)
         chosen = np.zeros(count, np.int64)
         for number, variant in enumerate(self.variants, 1):
             pairs = drawn == number - 1

@@ -153,3 +153,12 @@ def test_a_plugin_serves_online_training_and_a_test_condition(stages, givekws, f
     file.write_text(file.read_text().replace("-limit, limit", "0, limit"))
     assert stages(4, 4, *options).refused("the training features")
     assert stages(4, 4, "--set", "augmentations={cut: {}}").refused("augmentations.cut may spoil a target")
+
+
+def test_the_targets_that_a_cut_turns_away_are_still_augmented(stages, finished, seen):
+    options = ["--set", "augmentations={speed: {factors: [2]}}", "--set", "training={epochs: 0, pairs_per_epoch: 200}"]
+    assert stages(3, 4, *options, "--set", "conditions={cut: {cut: 0.3, train_share: 1, scored: false}}").status == 0
+    batches, plan = seen[0]
+    longest = max(map(len, read_media("audio", plan.train.having("audio")))) / 320
+    lengths = [b.query["audio"].lengths[b.labels > 0] for b in batches.epoch(0, 0, torch.device("cpu"))]
+    assert torch.cat(lengths).max() == pytest.approx(longest / 2, abs=1)

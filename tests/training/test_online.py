@@ -85,6 +85,14 @@ def test_a_tuned_model_scores_with_its_own_encoders_and_resumes_exactly(
         assert distance(weights(work, "broken", part), weights(work, "tuned", part)) == 0
 
 
+def test_every_unfrozen_weight_learns_in_bfloat16(stages, work):
+    settings = "training={unfreeze: {audio: 1}, encoder_lr: 0.1, epochs: 1, pairs_per_epoch: 8}"
+    options = [*ONLINE, "--set", settings, "--set", "objectives.enhancement=0.01", "--precision", "bfloat16"]
+    assert stages(3, 4, *options, "--set", "noise.eval_snrs=[]", "--tag", "half").status == 0
+    frozen, tuned = (weights(work, tag, "audio") for tag in ("small", "half"))
+    assert [name for name in frozen if name.startswith("layers.3") and torch.equal(frozen[name], tuned[name])] == []
+
+
 def test_two_processes_tune_as_one_does(stages, work, corpus):
     """The last batch has one pair, so the second process encodes nothing."""
     options = [*TUNED, "--set", "training={epochs: 1, pairs_per_epoch: 33}", "--ngpu", 0]
