@@ -10,6 +10,7 @@ from pydantic import Field
 
 from givekws.augment.base import Effect, Window, augmentations
 from givekws.augment.noise import mix
+from givekws.config import Decibels, Share
 from givekws.data.clip import Clip
 from givekws.data.media import read_media
 from givekws.errors import UserError
@@ -18,7 +19,6 @@ from givekws.media.sources import source_stamp
 from givekws.media.video import FRAME_RATE, FRAME_SIZE
 
 OTHERS = 100  # clips of a set that lend their audio or video to the rest
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def lenders(clips: Sequence[Clip]) -> list[Clip]:
 class _Borrowing(Fault):
     """Takes a stream from a clip with other words, and of another speaker if there is one."""
 
-    amount: Annotated[float, Field(ge=-200, le=200)] = 10.0
+    amount: Decibels = 10.0
     others: Sequence[Clip] = ()
 
     @classmethod

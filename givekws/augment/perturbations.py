@@ -9,7 +9,8 @@ from PIL import Image
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from givekws.augment.base import Effect, Window, augmentations
-from givekws.augment.effects import Share, convolve
+from givekws.augment.effects import convolve
+from givekws.config import Share
 from givekws.data.clip import Clip
 from givekws.errors import UserError
 from givekws.files import stamp, visible_files

@@ -1,5 +1,6 @@
 """The features that some sets lack, made over jobs."""
 
+import functools
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -15,7 +16,6 @@ from givekws.experiment.dump_plan import ENCODER_MARK, LENGTHS, DumpPlan, Featur
 from givekws.experiment.experiment import Experiment
 from givekws.files import write_lines
 from givekws.jobs.run import shards
-from givekws.jobs.worker import Task
 from givekws.kaldi.feature_tables import write_dump
 from givekws.media.activity import unless_missing
 from givekws.utils.runtime import Runtime
@@ -41,17 +41,13 @@ def dump_media_lengths(plan: DumpPlan) -> None:
         dump, clips = plan.media_lengths(stream)
         with dump.claim() as missing:
             if missing:
-                tasks = [
-                    Task(_media_lengths, (stream, part), dump.pieces / f"{number}.json")
-                    for number, part in enumerate(shards(clips))
-                ]
-                lengths = list(chain.from_iterable(plan.experiment.hardware.jobs().run("lengths", tasks)))
+                jobs, measure = plan.experiment.hardware.jobs(), functools.partial(_media_lengths, stream)
+                lengths = list(chain.from_iterable(jobs.map("lengths", measure, shards(clips), dump.pieces, size=1)))
                 with dump.write() as folder:
                     write_lines(folder / LENGTHS, (f"{c.id} {n}" for c, n in zip(clips, lengths, strict=True)))
 
 
-def _media_lengths(work: tuple[str, Sequence[Clip]]) -> list[int]:
-    stream, clips = work
+def _media_lengths(stream: str, clips: Sequence[Clip]) -> list[int]:
     return [len(unless_missing(stream, media)) for media in read_media(stream, clips)]
 
 
