@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
     path("trials"),
     path("scores"),
     JSON,
+    path("--utt2spk", "FILE", "also give the results for each speaker of the queries"),
     option("--p-target", "P", "minDCF's prior (default: 0.01)", type=between(0, 1), default=0.01),
     option("--false-alarms", "PERCENT", "at which misses are given (default: 1)", type=between(0, 100), default=1.0),
     option("--resamples", "N", "for the intervals, or 0 for none (default: 1000)", type=at_least(0), default=1000),
@@ -24,19 +25,27 @@ def score(args: Namespace) -> None:
     from givekws.data.trials import Trials, read_scores
     from givekws.scoring.bootstrap import UNITS, Resamples
     from givekws.scoring.metrics import Operating, evaluate
+    from givekws.scoring.speakers import by_speaker, read_speakers
 
     trials, operating = Trials.read(args.trials), Operating(args.p_target, args.false_alarms)
     results = evaluate(trials, scores := read_scores(args.scores, trials), operating=operating)
+    speakers = by_speaker(trials, scores, read_speakers(args.utt2spk, trials)) if args.utt2spk else {}
     intervals = {
         by: Resamples(trials, by, args.resamples).intervals(scores, operating) for by in UNITS if args.resamples
     }
     if args.json:
-        return print(json.dumps(results | operating._asdict() | {"intervals": intervals}))
+        return print(
+            json.dumps(
+                results | operating._asdict() | {"intervals": intervals} | ({"speakers": speakers} if speakers else {})
+            )
+        )
     for key, value in results.items():
         digits = 0 if isinstance(value, int) else 3 if key in ("min_dcf", "cllr") else 2
         print(f"{key} {value:.{digits}f}")
     for by, spans in intervals.items():
         print("\n".join(f"interval by_{by} {key} {low:.3f} {high:.3f}" for key, (low, high) in spans.items()))
+    for speaker, found in speakers.items():
+        print("speaker", speaker, *(f"{key} {x:.{0 if isinstance(x, int) else 2}f}" for key, x in found.items()))
 
 
 @command(
