@@ -26,9 +26,13 @@ Augmentations = dict[str, Options | None]  # plugins by name, in the order in wh
 Layer = tuple[object, dict[str, Any]]  # some settings, after the name of their origin
 Share = Annotated[float, Field(ge=0, le=1)]
 Decibels = Annotated[float, Field(ge=-200, le=200)]
+Pooling = Literal["mean", "max", "median"]  # of the logits that a group's examples give
 ENCODER_KEYS = {"text": "text_encoder", "audio": "audio_encoder", "video": "visual_encoder"}
 PLUGIN_KEYS = ("aligner", *ENCODER_KEYS.values(), "fusion", "matcher")
-UNTAGGED = ("training.epochs", "training.checkpoint_seconds", "training.cuda_graphs")  # they do not make another system
+UNTAGGED = (  # they do not make another system
+    *("training.epochs", "training.checkpoint_seconds", "training.cuda_graphs"),
+    *("enrollment.pooling", "enrollment.pool_by_text"),
+)
 
 
 class Section(BaseModel):
@@ -64,6 +68,11 @@ class MiningConfig(Section):
     max_clips: PositiveInt = 200_000
     max_trials: PositiveInt = 10_000
     seed: NonNegativeInt = 0
+
+
+class EnrollmentConfig(Section):
+    pooling: Pooling = "mean"
+    pool_by_text: bool = False
 
 
 class ConditionConfig(Section):
@@ -140,13 +149,14 @@ class Config(Section):
     noise: NoiseConfig = NoiseConfig()
     augmentations: Augmentations = {}
     conditions: dict[str, ConditionConfig] = {}
+    enrollment: EnrollmentConfig = EnrollmentConfig()
     training: TrainingConfig = TrainingConfig()
 
     @field_validator("conditions")
     @classmethod
     def _check_conditions(cls, conditions: dict[str, ConditionConfig]) -> dict[str, ConditionConfig]:
         for name in conditions:
-            if not re.fullmatch(r"(?!(clean|as_is|avg|snr\d+|copy\d+)$)\w{1,50}", name):
+            if not re.fullmatch(r"(?!(clean|as_is|avg|pooled_by_text|snr\d+|copy\d+)$)\w{1,50}", name):
                 raise ValueError(f"'{name}' cannot name a condition: use letters, digits and _, and no default's name")
         if sum(condition.train_share for condition in conditions.values()) > 1 + 1e-9:
             raise ValueError("their values of train_share add up to more than 1")

@@ -17,7 +17,10 @@ EACH, LARGEST = 3, 100  # trials of each kind, and the side to which a matrix is
 def worst_trials(
     data: DataDir, trials: Trials, scores: np.ndarray, model: KwsModel, sources: TrialSources
 ) -> list[dict[str, Any]]:
-    """Give the targets that score lowest and the nontargets that score highest, each with another query."""
+    """Give the targets that score lowest and the nontargets that score highest, each with another query.
+
+    A group is shown by its first example.
+    """
     found, labels = [], np.array(trials.labels)
     for target, order in ((True, np.argsort(scores)), (False, np.argsort(-scores))):
         worst: dict[str, int] = {}
@@ -25,8 +28,8 @@ def worst_trials(
             if len(worst) < EACH:
                 worst.setdefault(trials.query[row], row)
         for row in worst.values():
-            enroll, query = data.clips[trials.enroll[row]], data.clips[trials.query[row]]
-            facts = {"target": target, "score": float(scores[row]), "enroll": enroll.id, "query": query.id}
+            enroll, query = data.enrolled_clip(trials.enroll[row]), data.clips[trials.query[row]]
+            facts = {"target": target, "score": float(scores[row]), "enroll": trials.enroll[row], "query": query.id}
             matrices = _similarities(model, enroll.id, query.id, sources)
             found.append(facts | {"enroll_text": enroll.text, "query_text": query.text, "similarities": matrices})
     return found

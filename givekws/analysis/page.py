@@ -63,9 +63,11 @@ def _heat_map(cosines: list[list[int]]) -> str:
     return _inline("image/png", image.getvalue())
 
 
-def _media(data: DataDir, name: str) -> tuple[str, str | None]:
-    """Give a clip as its encoders get it, and a still if it has video."""
-    clip = data.clips[name]
+def _media(data: DataDir, name: str) -> tuple[str | None, str | None]:
+    """Give a clip as its encoders get it, if it has media, and a still if it has video."""
+    clip = data.enrolled_clip(name)
+    if not clip.audio and not clip.video:
+        return None, None
     samples = next(read_media("audio", [clip])) if clip.audio else None
     with tempfile.TemporaryDirectory() as scratch:
         if not clip.video and samples is not None:

@@ -17,7 +17,7 @@ def trial_kinds(
     A kind of negative is taken with all the targets. The lengths split the trials into thirds, as far as ties allow.
     """
     units = known_units(encoder)
-    spelled = as_strings([units(data.clips[name].text) for name in trials.enroll + trials.query])
+    spelled = as_strings([units(data.enrolled_clip(name).text) for name in trials.enroll + trials.query])
     enroll, query = spelled[: len(trials)], spelled[len(trials) :]
     lengths, targets = np.array([len(keyword) for keyword in enroll]), np.array(trials.labels)
     known, near = (lengths > 0) & np.array([bool(keyword) for keyword in query]), are_near(enroll, query)

@@ -4,6 +4,7 @@ import functools
 import logging
 import math
 from argparse import Namespace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from givekws.cli.arguments import (
@@ -38,6 +39,12 @@ EXAMPLES = several(
     option("--text", "TEXT", "the keyword; repeated without --example, several keywords", action="append", default=[]),
     path("--example", "MEDIA", "the keyword spoken, with audio, video or both", action="append", default=[]),
 )
+POOLING = option(
+    "--pooling",
+    help="of the logits of a group's examples (default: mean)",
+    choices=["mean", "max", "median"],
+    default="mean",
+)
 SEARCH = several(
     one_of(
         option("--false-alarms", "N", "for a keyword in an hour of speech (default: 10)", type=float),
@@ -56,10 +63,13 @@ SEARCH = several(
     option("--audio", "RSPEC", "audio features of enrolments and queries"),
     option("--video", "RSPEC", "video features of enrolments and queries"),
     option("--query-audio", "RSPEC", "the queries' audio features, in place of --audio's"),
+    POOLING,
     RUNTIME,
 )
 def compute_scores(args: Namespace) -> None:
     """Score trials from features. A trial uses the head for the streams that it has."""
+    from givekws.data.enrollments import Enrollments
+    from givekws.data.groups import Groups
     from givekws.data.trials import Trials, write_scores
     from givekws.inference.trial_scoring import score_trials
     from givekws.kaldi.feature_tables import FeatureTable
@@ -72,12 +82,17 @@ def compute_scores(args: Namespace) -> None:
     if args.video and "video" not in folder.encoders:
         raise UserError(f"{args.model} was trained without video. Leave out --video.")
     model, runtime = folder.load(), Runtime.choose(args.device, args.precision)
-    read = functools.cache(functools.partial(FeatureTable.read, keys={*trials.enroll, *trials.query}))
+    problems: list[str] = []
+    listed = Enrollments.parse(args.trials.parent, problems).only(trials.enroll)
+    refuse(problems)
+    keys = {*trials.query, *(key for name in set(trials.enroll) for key in listed.examples(name))}
+    read = functools.cache(functools.partial(FeatureTable.read, keys=keys))
 
     def source(**tables: str | None) -> FeatureSource:
         return FeatureSource({stream: read(name) for stream, name in tables.items() if name})
 
-    enroll = source(text=args.text, audio=args.audio, video=args.video)
+    groups = Groups(listed.groups, pooling=args.pooling)
+    enroll = replace(source(text=args.text, audio=args.audio, video=args.video), groups=groups)
     query = source(audio=args.query_audio or args.audio, video=args.video)
     scores = score_trials(model, trials, TrialSources(enroll, query), runtime)
     write_scores(args.scores, trials, scores.logits)
@@ -85,9 +100,20 @@ def compute_scores(args: Namespace) -> None:
     log.info(f"scored {scores.summary()}")
 
 
-@command(path("model"), path("data_dir"), path("out_dir"), KEYWORDS, NOISE, jobs(1), LAUNCHER)
+@command(
+    path("model"),
+    path("data_dir"),
+    path("out_dir"),
+    KEYWORDS,
+    POOLING,
+    flag("--pool-by-text", "also score with all enrolments of one text as a group, into OUT_DIR/pooled_by_text"),
+    NOISE,
+    jobs(1),
+    LAUNCHER,
+)
 def decode(args: Namespace) -> None:
     """Score a data directory's trials, or all its utterances against keywords, into OUT_DIR/scores."""
+    from givekws.config import EnrollmentConfig
     from givekws.inference import data_dirs
     from givekws.inference.enrollment import enroll_each
     from givekws.model.folder import ModelFolder, load_model
@@ -95,19 +121,24 @@ def decode(args: Namespace) -> None:
     folder, data = ModelFolder.open(args.model.absolute()), data_dirs.read_queries(args.data_dir)
     if not (data.trials or args.keywords or args.enroll_dir):
         raise UserError(f"{args.data_dir} has no file 'trials'. Give --keywords FILE or --enroll-dir DIR.")
+    if args.pool_by_text and (args.keywords or args.enroll_dir):
+        raise UserError(
+            "--pool-by-text pools the enrolments of a file 'trials'. Leave out --keywords and --enroll-dir."
+        )
+    enrollment = EnrollmentConfig(pooling=args.pooling, pool_by_text=args.pool_by_text)
     augmentation, hardware = augmentation_of(args, folder), hardware_of(args, args.out_dir / "log")
     keywords = enroll_each(load_model(folder.path), args.keywords, args.enroll_dir, hardware.here)
-    data_dirs.decode(folder.path, data, keywords, augmentation, args.out_dir, hardware)
+    data_dirs.decode(folder.path, data, keywords, augmentation, args.out_dir, hardware, enrollment)
 
 
-@command(path("model"), path("data_dir", help="with labelled trials"), NOISE, jobs(1), RUNTIME)
+@command(path("model"), path("data_dir", help="with labelled trials"), POOLING, NOISE, jobs(1), RUNTIME)
 def calibrate(args: Namespace) -> None:
     """Set a model's thresholds on other data than its recipe's dev set."""
     from givekws.inference import data_dirs
     from givekws.model.folder import ModelFolder
 
     folder, data = ModelFolder.open(args.model.absolute()), data_dirs.read_queries(args.data_dir)
-    found = data_dirs.calibrate_on(folder.load(), data, augmentation_of(args, folder), hardware_of(args))
+    found = data_dirs.calibrate_on(folder.load(), data, augmentation_of(args, folder), hardware_of(args), args.pooling)
     others = found.write_for_data(folder.path, args.data_dir)
     log.info(found.describe())
     if others:

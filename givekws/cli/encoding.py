@@ -93,13 +93,13 @@ def compute_feats(args: Namespace) -> None:
     if augmentation.noise and args.stream != "audio":
         raise UserError("--snr adds noise to audio only")
     with _data_with_mouths(args) as data:
-        clips = [clip for clip in data.clips.values() if clip.has(args.stream)]
+        clips = [clip for clip in map(data.enrolled_clip, sorted(data.all_ids)) if clip.has(args.stream)]
         if not clips:
             raise UserError(f"no utterance in {args.data_dir} has {args.stream}")
         jobs = hardware.jobs(networks=True)
         matrices = stream_features(encoder, args.stream, clips, augmentation, hardware.runtime, jobs)
         write_matrices(args.wspecifier, matrices, args.compress)
-    lacking = len(data.clips) - len(clips)
+    lacking = len(data.clips) - len(data.having(args.stream))
     log.info(f"wrote {len(clips):,} matrices" + (f"; {lacking:,} utterances have no {args.stream}" if lacking else ""))
 
 

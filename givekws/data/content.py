@@ -91,7 +91,8 @@ def merge_equal_clips(data: DataDir, content: Content) -> DataDir:
     phones, words = (
         {names[name]: times[name] for name in sorted(times, reverse=True)} for times in (data.phones, data.words)
     )
-    return replace(data, phones=phones, words=words, merged=merged).subset(first.values(), trials)
+    data = replace(data, phones=phones, words=words, merged=merged, enrollments=data.enrollments.renamed(names))
+    return data.subset(first.values(), trials)
 
 
 def with_textgrids(data: DataDir, run: Map = serially) -> DataDir:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from givekws.data.alignments import Alignment, by_utterance, read_ctm, write_ctm
 from givekws.data.clip import MAX_SECONDS, MAX_SENTENCE_SECONDS, Clip
+from givekws.data.enrollments import GROUPS, TEXTS, Enrollments, keyword_words
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
 from givekws.files import digest, write_lines
@@ -33,6 +34,7 @@ class DataDir:
     words: Alignment = field(default_factory=dict)  # of sentences, for mining
     lost: dict[str, str] = field(default_factory=dict)  # utterances that could not be used, with the reason
     lost_trials: list[str] = field(default_factory=list)  # the lines of the trials that named one
+    enrollments: Enrollments = field(default_factory=Enrollments)  # those of the trials that are no utterance
 
     @classmethod
     def read(cls, folder: Path, limit: float = MAX_SECONDS) -> DataDir:
@@ -70,7 +72,7 @@ class DataDir:
             strangers = found.keys() - clips.keys() - recordings - lost.keys()
             problems += [f"{ctm}: unknown utterance '{key}'" for key in sorted(strangers)]
             times.append(by_utterance(found, clips.values()) if found else {})
-        trials = _read_trials(folder, clips.keys() | lost.keys() if lost else clips, problems)
+        trials, enrollments = _read_trials(folder, clips, lost, problems)
         earlier = {key: reason for key, (_, reason) in read_table(folder / LOST, "reason", problems).items()}
         dropped = (
             [" ".join(fields) for _, fields in read_rows(path)] if (path := folder / "lost_trials").exists() else []
@@ -78,6 +80,7 @@ class DataDir:
         data = cls(
             clips, trials, times[0], (folder / "as_is").exists(), words=times[1], lost=earlier, lost_trials=dropped
         )
+        data = replace(data, enrollments=enrollments)
         if not lenient:
             problems += [*missing.values(), *lost.values()]
             return data
@@ -89,7 +92,8 @@ class DataDir:
             return self
         trials, dropped = self.trials, []
         if trials:
-            gone = [enroll in lost or query in lost for enroll, query in trials]
+            spoilt = {name for name in set(trials.enroll) if lost.keys() & self.enrollments.utterances(name)}
+            gone = [enroll in spoilt or query in lost for enroll, query in trials]
             dropped = list(trials.select([row for row, fate in enumerate(gone) if fate]).lines())
             trials = trials.select([row for row, fate in enumerate(gone) if not fate])
         reasons = self.lost | {name: " ".join(reason.split()) for name, reason in lost.items()}
@@ -110,6 +114,7 @@ class DataDir:
             "spk2utt": spk2utt({clip.id: clip.speaker for clip in clips}),
             "trials": list(trials.lines()),
             "trial_ids": trials.id_lines(),
+            **self.enrollments.tables(),
             "merged": [f"{old} {new}" for old, new in sorted(self.merged.items())],
             LOST: [f"{name} {reason}" for name, reason in sorted(self.lost.items())],
             "lost_trials": self.lost_trials,
@@ -125,14 +130,31 @@ class DataDir:
         clips = {name: self.clips[name] for name in sorted(set(names))}
         phones, words = ({name: times[name] for name in clips if name in times} for times in (self.phones, self.words))
         merged = {old: new for old, new in self.merged.items() if new in clips}
-        return replace(self, clips=clips, trials=trials, phones=phones, words=words, merged=merged)
+        part = replace(self, clips=clips, trials=trials, phones=phones, words=words, merged=merged)
+        return replace(part, enrollments=self.enrollments.only(trials.enroll if trials else ()))
+
+    def enrolled_clip(self, name: str) -> Clip:
+        """Give an utterance, a text as a clip without media, or the first example of a group."""
+        if name in self.enrollments.texts:
+            return Clip(name, name, name, text=self.enrollments.texts[name])
+        return self.clips[self.enrollments.examples(name)[0]]
+
+    def on_side(self, side: str) -> list[str]:
+        """List what has features on the "enroll" or "query" side of the trials. A group's examples stand for it."""
+        names = dict.fromkeys(getattr(self.trials, side, ()))
+        return [example for name in names for example in self.enrollments.examples(name)]
+
+    @property
+    def all_ids(self) -> list[str]:
+        """The ids of all utterances, and of the enrolments that are a text alone."""
+        return [*self.clips, *self.enrollments.texts]
 
     def having(self, stream: str, names: Iterable[str] | None = None) -> list[Clip]:
         """Give the clips, or the named ones, that have a stream.
 
         Those of one recording come together, to be read once.
         """
-        clips = self.clips.values() if names is None else (self.clips[name] for name in set(names))
+        clips = self.clips.values() if names is None else map(self.enrolled_clip, set(names))
         return sorted((clip for clip in clips if clip.has(stream)), key=lambda c: (c.recording, c.start, c.id))
 
     def describe(self) -> str:
@@ -147,6 +169,10 @@ class DataDir:
         if self.trials:
             labels = self.trials.labels
             facts.append(f"{len(self.trials):,} trials ({f'{sum(labels):,} targets' if labels else 'unlabelled'})")
+        if self.enrollments.groups:
+            facts.append(f"{len(self.enrollments.groups):,} groups of examples")
+        if self.enrollments.texts:
+            facts.append(f"{len(self.enrollments.texts):,} enrolments by text alone")
         if self.lost:
             trials = f" with {len(self.lost_trials):,} trials" if self.lost_trials else ""
             facts.append(f"{len(self.lost):,} lost{trials}")
@@ -172,7 +198,7 @@ class DataDir:
         return digest(
             [self.fingerprint(stream, hashes) for stream in ("text", *MEDIA)],
             [(clip.recording, clip.speaker) for clip in self.clips.values()],
-            vars(self.trials) if self.trials else None,
+            [vars(self.trials), vars(self.enrollments)] if self.trials else None,
             [self.phones, self.words, self.as_is, sorted(self.lost), self.lost_trials],
             {key: hashes[str(file)] for key, file in self.textgrids.items()},
         )
@@ -263,11 +289,35 @@ def _check_speakers(folder: Path, speakers: dict[str, str], utterances: Iterable
         problems += [f"{folder / 'spk2utt'}:{line}: utt2spk does not give '{name}' to '{speaker}'" for name in wrong]
 
 
-def _read_trials(folder: Path, clips: Container[str], problems: list[str]) -> Trials | None:
+def _read_trials(
+    folder: Path, clips: Mapping[str, Clip], lost: dict[str, str], problems: list[str]
+) -> tuple[Trials | None, Enrollments]:
+    """An enrolment may also be a speaker, whose utterances are then its group."""
     if not (folder / "trials").exists():
-        return None
-    trials = Trials.parse(folder / "trials", problems, clips)
-    if not (path := folder / "trial_ids").exists():
+        return None, Enrollments()
+    utterances, speakers = clips.keys() | lost.keys(), defaultdict(list)
+    listed = Enrollments.parse(folder, problems, utterances)
+    for clip in clips.values():
+        if clip.speaker not in utterances and clip.speaker not in listed.texts:
+            speakers[clip.speaker].append(clip.id)
+    possible = Enrollments(speakers | listed.groups, listed.texts)
+    trials = Trials.parse(folder / "trials", problems, utterances, possible.names)
+    for name in (lost.keys() & trials.enroll) - clips.keys():
+        lost[name] += f". An enrolment that is a text alone belongs in {TEXTS}."
+    enrollments = possible.only(trials.enroll)
+    for name, members in enrollments.groups.items():
+        texts = {keyword_words(clips[m].text): clips[m].text for m in members if m in clips}
+        if len(texts) > 1:
+            first, second, *_ = (f"'{text}'" if text else "none" for text in texts.values())
+            problems.append(
+                f"{folder / (GROUPS if name in listed.groups else 'utt2spk')}: the examples of the enrolment '{name}' "
+                f"have different transcripts: {first} and {second}. Give each keyword a line of its own in {GROUPS}."
+            )
+    return _with_ids(trials, folder / "trial_ids", problems), enrollments
+
+
+def _with_ids(trials: Trials, path: Path, problems: list[str]) -> Trials:
+    if not path.exists():
         return trials
     numbers = defaultdict(list)
     for _, (number, *pair) in reversed(list(read_rows(path))):

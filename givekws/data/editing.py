@@ -11,6 +11,7 @@ import numpy as np
 
 from givekws.data.alignments import write_ctm
 from givekws.data.datadir import SCP, DataDir, is_data_dir, missing_recordings, spk2utt
+from givekws.data.enrollments import GROUPS, TEXTS
 from givekws.data.media import clip_seconds
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
@@ -20,7 +21,7 @@ from givekws.kaldi.text_tables import read_rows
 log = logging.getLogger(__name__)
 KEYED = (*SCP.values(), "segments", "text", "utt2spk")
 LISTS = ("trials", "trial_ids", "phones.ctm", "words.ctm")
-TABLES = (*KEYED, *LISTS, "spk2utt", "as_is", "merged", "lost", "lost_trials")
+TABLES = (*KEYED, *LISTS, GROUPS, TEXTS, "spk2utt", "as_is", "merged", "lost", "lost_trials")
 # Kaldi's further tables, by what their keys are. We do not read them, but keep them in step.
 FURTHER = {"id": ("utt2*", "feats*.scp", "vad.scp"), "speaker": ("spk2*", "cmvn.scp"), "recording": ("reco2*",)}
 
@@ -48,8 +49,14 @@ def fix(folder: Path) -> str:
     kept["spk2utt"] = spk2utt({name: tables["utt2spk"][name] for name in utterances})
     present = {"id": utterances, "speaker": {tables["utt2spk"][name] for name in utterances}, "recording": recordings}
     kept |= _further([folder], present)
+    groups, texts = (_read_keyed(folder / name) if (folder / name).exists() else {} for name in (GROUPS, TEXTS))
+    groups = {name: members for name, members in groups.items() if utterances.issuperset(members.split())}
+    for name, table in ((GROUPS, groups), (TEXTS, texts)):
+        if (folder / name).exists():
+            kept[name] = [f"{key} {table[key]}" for key in sorted(table)]
+    enrollments = groups.keys() | texts.keys() | present["speaker"]
     for name, keys in zip(LISTS, (slice(2), slice(1, 3), slice(1), slice(1)), strict=True):
-        known = utterances | recordings if name.endswith(".ctm") else utterances
+        known = utterances | (recordings if name.endswith(".ctm") else enrollments)
         if (folder / name).exists():
             kept[name] = [" ".join(row) for _, row in read_rows(folder / name) if known.issuperset(row[keys])]
     changed = {n: lines for n, lines in kept.items() if not _holds(folder / n, "".join(f"{x}\n" for x in lines))}
@@ -83,11 +90,12 @@ def choose(data: DataDir, how: str, number: int) -> list[str]:
 
 
 def subset(data: DataDir, names: Sequence[str]) -> DataDir:
-    """Take these utterances, with the trials whose two clips are both among them."""
+    """Take these utterances, with the trials whose clips are all among them."""
     kept = set(names) & data.clips.keys()
     if not kept:
         raise UserError("none of the listed utterances or speakers is in the data directory")
-    rows = [row for row, pair in enumerate(data.trials or ()) if kept.issuperset(pair)]
+    needed = ([query, *data.enrollments.utterances(enroll)] for enroll, query in data.trials or ())
+    rows = [row for row, clips in enumerate(needed) if kept.issuperset(clips)]
     return replace(
         data.subset(kept, data.trials.select(rows) if data.trials and rows else None), lost={}, lost_trials=[]
     )
@@ -102,8 +110,17 @@ def combine(parts: Mapping[Path, DataDir]) -> DataDir:
                 problems.append(f"{folder}: the recording '{clip.recording}' is another file in an earlier directory")
             elif whole.clips.setdefault(clip.id, clip) != clip:
                 problems.append(f"{folder}: the utterance '{clip.id}' differs from the one in an earlier directory")
+        problems += [
+            f"{folder}: the enrolment '{name}' differs from the one in an earlier directory"
+            for name in sorted(whole.enrollments.names & data.enrollments.names)
+            if whole.enrollments.only([name]) != data.enrollments.only([name])
+        ]
+        whole.enrollments.groups.update(data.enrollments.groups)
+        whole.enrollments.texts.update(data.enrollments.texts)
         whole.phones.update(data.phones)
         whole.words.update(data.words)
+    clashes = sorted(whole.enrollments.names & whole.clips.keys())
+    problems += [f"'{name}' is an utterance in one directory, and a group or a text in another" for name in clashes]
     listed = [data.trials for data in parts.values() if data.trials]
     if len({trials.labels is None for trials in listed}) > 1:
         problems.append("some trials have labels and others lack them")

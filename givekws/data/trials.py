@@ -19,7 +19,7 @@ LABELS |= {"true": True, "false": False}
 
 @dataclass(frozen=True)
 class Trials:
-    """Pairs of utterances. A pair may repeat, and every repeat counts."""
+    """Pairs of an enrolment and an utterance. A pair may repeat, and every repeat counts."""
 
     enroll: list[str]
     query: list[str]
@@ -40,7 +40,10 @@ class Trials:
         return trials
 
     @classmethod
-    def parse(cls, path: Path, problems: list[str], utterances: Container[str] | None = None) -> Trials:
+    def parse(
+        cls, path: Path, problems: list[str], utterances: Container[str] | None = None, others: Container[str] = ()
+    ) -> Trials:
+        """Check the ids against the `utterances`. An enrolment may also be one of the `others`."""
         rows = list(read_rows(path))
         labelled = any(len(fields) > 2 for _, fields in rows)
         form = "<enroll> <query> target|nontarget" if labelled else "<enroll> <query>"
@@ -51,7 +54,8 @@ class Trials:
                 problems.append(f"{path}:{number}: expected '{form}', found '{' '.join(fields)}'")
                 continue
             if utterances is not None:
-                missing = dict.fromkeys(name for name in fields[:2] if name not in utterances)
+                named = fields[1:2] if fields[0] in others else fields[:2]
+                missing = dict.fromkeys(name for name in named if name not in utterances)
                 problems += [f"{path}:{number}: unknown utterance '{name}'" for name in missing]
             enroll.append(sys.intern(fields[0]))
             query.append(sys.intern(fields[1]))
@@ -74,7 +78,8 @@ class Trials:
                 yield earlier, position
 
     def renamed(self, names: Mapping[str, str]) -> Trials:
-        return replace(self, enroll=[names[name] for name in self.enroll], query=[names[name] for name in self.query])
+        enroll, query = ([names.get(name, name) for name in side] for side in (self.enroll, self.query))
+        return replace(self, enroll=enroll, query=query)
 
     def select(self, positions: Sequence[int]) -> Trials:
         labels = [self.labels[i] for i in positions] if self.labels else None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from givekws.analysis.comparison import within
 from givekws.augment import effects
 from givekws.augment.augmentation import AS_IS, CLEAN, Augmentation
 from givekws.augment.base import ChosenEffect, Effect, augmentations
@@ -11,6 +12,7 @@ from givekws.augment.condition import Condition
 from givekws.augment.noise import NoiseBank
 from givekws.config import Augmentations, ConditionConfig, Config
 from givekws.data.datadir import DataDir
+from givekws.data.groups import BY_TEXT
 
 Bank = Callable[[], NoiseBank]  # opened only if noise is needed
 COPY_STRIDE = 7919  # between the seeds of augmented copies
@@ -24,6 +26,9 @@ def evaluation_conditions(config: Config, data: DataDir, bank: Bank, video: bool
         return [AS_IS] if data.as_is else [CLEAN, *noisy]
 
     found = [Condition(noise.name, noise) for noise in noises(config.noise.eval_snrs)]
+    if config.enrollment.pool_by_text:
+        pooled = Condition(BY_TEXT, CLEAN, test_condition=BY_TEXT)
+        found += [replace(pooled, name=within(BY_TEXT, c.name), query_audio=c.query_audio) for c in found]
     for name, wanted in config.conditions.items():
         if not wanted.scored:
             continue

@@ -8,6 +8,7 @@ from typing import Any
 from givekws.analysis.runs import scores_file
 from givekws.augment.condition import Condition
 from givekws.data.datadir import DataDir
+from givekws.data.groups import BY_TEXT, Groups
 from givekws.data.trials import Trials
 from givekws.errors import UserError
 from givekws.experiment.dependencies import CHANGES, stage_code
@@ -38,6 +39,7 @@ class DumpedTrials:
     enroll: dict[str, Path]
     query: dict[str, Path]
     condition: Condition
+    groups: Groups
     set_name: str
     work_dir: Path
     dump_dir: Path
@@ -50,7 +52,7 @@ class DumpedTrials:
         enroll, query = (
             {stream: opened(folder) for stream, folder in side.items()} for side in (self.enroll, self.query)
         )
-        return dumped_features(model, enroll, query, self.data, self.condition)
+        return dumped_features(model, enroll, query, self.data, self.condition, self.groups)
 
     def score(self, model: KwsModel, runtime: Runtime) -> Scores:
         return score_trials(model, self.trials, self.sources(model), runtime)
@@ -65,11 +67,16 @@ class DumpedSet:
         self.trials, self.inputs, self._pairs = trials, plan.inputs(name), digest(trials.enroll, trials.query)
         self.name, self._work = name, plan.work
         self.defaults = [name for name, inputs in self.inputs.items() if not inputs.condition.test_condition]
+        self._groups = functools.cache(functools.partial(Groups.of, plan.data(name), plan.config.enrollment.pooling))
+
+    def groups(self, condition: str) -> Groups:
+        return self._groups(self.inputs[condition].condition.test_condition == BY_TEXT)
 
     def decoding(self, condition: str) -> DumpedTrials:
         inputs = self.inputs[condition]
         enroll, query = ({s: f.dump.require() for s, f in side.items()} for side in (inputs.enroll, inputs.query))
-        return DumpedTrials(self.trials, enroll, query, inputs.condition, self.name, self._work.path, self._work.dump)
+        places = self.name, self._work.path, self._work.dump
+        return DumpedTrials(self.trials, enroll, query, inputs.condition, self.groups(condition), *places)
 
     def fingerprint(self, condition: str) -> str:
         inputs = self.inputs[condition]
@@ -126,6 +133,7 @@ class SystemScores:
         """Give what to note with the scores, beside the heads."""
         chosen = self.sets[name].inputs[condition].condition
         depends_on = {"the model": self.folder.fingerprint, "the features": self.sets[name].fingerprint(condition)}
+        depends_on["the groups of examples"] = self.sets[name].groups(condition).identity
         return {
             "depends_on": depends_on | {f"the code in {file}": mark for file, mark in self._code.items()},
             "weights": self.folder.weights_digest,

@@ -22,6 +22,7 @@ def calibrate_on_dev(plan: DumpPlan) -> None:
     made_from = {
         "the set dev or its noise": digest([dev.fingerprint(name) for name in dev.defaults], dev.trials.labels),
         "the transcripts of dev": plan.data("dev").fingerprint("text", {}),
+        "the groups of examples": dev.groups(dev.defaults[0]).identity,
         "the code": digest(scoring_code(model), stage_code("givekws.experiment.dev_calibration:_calibrate")),
     }
     known = Calibration.read(model.path)

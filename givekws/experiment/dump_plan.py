@@ -239,5 +239,5 @@ class DumpPlan:
     def _choose_clips(self, name: str, stream: str, sides: tuple[str, ...]) -> tuple[list[Clip], str]:
         """Give the clips on these sides of the set's trials, or all of them, and their fingerprint."""
         data = self.work.sets[name]
-        clips = data.having(stream, [clip for side in sides for clip in getattr(data.trials, side)] if sides else None)
+        clips = data.having(stream, [clip for side in sides for clip in data.on_side(side)] if sides else None)
         return clips, data.fingerprint(stream, self.work.hashes(name), clips)

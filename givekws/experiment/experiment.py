@@ -76,7 +76,8 @@ class Experiment:
         if fixed := [
             key
             for key in overrides[1]
-            if key not in ("noise", "conditions", "mining") and (not self.trains or key in ENCODER_SETTINGS)
+            if key not in ("noise", "conditions", "mining", "enrollment")
+            and (not self.trains or key in ENCODER_SETTINGS)
         ]:
             taken = "--init-model keeps its encoders" if self.trains else "--model scores a model as it is"
             raise UserError(f"--set {fixed[0]}: {taken}")

@@ -5,9 +5,10 @@ import platform
 from collections import defaultdict
 
 from givekws import __version__
-from givekws.analysis.comparison import AVERAGE, is_default
+from givekws.analysis.comparison import AVERAGE, is_default, within
 from givekws.analysis.markup import Table, condition_title, escape_markdown
 from givekws.config import Config
+from givekws.data.groups import BY_TEXT
 from givekws.encoders.folder import describe_encoder
 from givekws.experiment.decoding import SystemScores
 from givekws.experiment.experiment import Experiment
@@ -16,6 +17,8 @@ from givekws.model.folder import ModelFolder
 
 Results = dict[str, dict[str, dict[str, float]]]  # set -> condition -> measure
 SYNTHETIC = "These figures are from synthetic data. They show that the recipe runs, and say nothing of real speech."
+BY_SPEAKER = "results_by_speaker.json"
+MOST_SPEAKERS = 20  # that are listed of a set
 PUBLISHED = "local/paper.yaml"
 LIBRARIES = ("torch", "numpy", "av", "pocketsphinx")
 
@@ -26,7 +29,11 @@ def table(results: Results, suffix: str = "", test_conditions: bool = False) -> 
     for name, found in results.items():
         for condition, row in found.items():
             group, _, scenario = condition.partition("+")
-            if test_conditions != (is_default(condition) or condition == AVERAGE) and f"auc{suffix}" in row:
+            if (
+                group != BY_TEXT
+                and test_conditions != (is_default(condition) or condition == AVERAGE)
+                and f"auc{suffix}" in row
+            ):
                 place, column = (
                     (f"{name}, {group}", scenario or next(iter(found))) if test_conditions else (name, condition)
                 )
@@ -34,6 +41,21 @@ def table(results: Results, suffix: str = "", test_conditions: bool = False) -> 
     columns = sorted(dict.fromkeys(column for row in rows.values() for column in row), key=lambda c: c == AVERAGE)
     cells = [[name, *(row.get(column, "") for column in columns)] for name, row in rows.items()]
     return Table("", "", "", [["Set", *map(condition_title, columns)]], cells).markdown()
+
+
+def pooled_by_text(system: SystemScores, results: Results) -> list[str]:
+    """Give those results under a note that sets them apart, or nothing if they were not asked for."""
+    if not (settings := system.plan.config.enrollment).pool_by_text or not results:
+        return []
+    pooled = {
+        name: {c: found[within(BY_TEXT, c)] for c in [*system.sets[name].defaults, AVERAGE]}
+        for name, found in results.items()
+    }
+    note = (
+        f"Each query is scored against all the set's enrolments of the keyword's text, by the {settings.pooling} of "
+        "their logits. These figures are not comparable with those for one enrolment, which is the paper's protocol."
+    )
+    return [note, "", *table(pooled), ""]
 
 
 def lost_trials(experiment: Experiment, system: SystemScores) -> list[str]:
@@ -46,7 +68,11 @@ def lost_trials(experiment: Experiment, system: SystemScores) -> list[str]:
 
 
 def report(
-    experiment: Experiment, system: SystemScores, results: Results, heads: dict[str, dict[str, int]]
+    experiment: Experiment,
+    system: SystemScores,
+    results: Results,
+    heads: dict[str, dict[str, int]],
+    speakers: dict[str, Results],
 ) -> list[str]:
     lines = [f"# Results of {escape_markdown(experiment.tag)}", ""]
     if experiment.work.sources.synthetic:
@@ -55,6 +81,8 @@ def report(
     lines += [text for line in lost_trials(experiment, system) for text in (f"**{escape_markdown(line)}**", "")]
     if flattered := {name: rows for name, rows in results.items() if "eer_without_self_pairs" in rows["avg"]}:
         lines += ["Without the trials that pair a clip with itself:", "", *table(flattered, "_without_self_pairs"), ""]
+    if pooled := pooled_by_text(system, results):
+        lines += ["## Enrolments pooled by text", "", *pooled]
     if len(test_conditions := table(results, test_conditions=True)) > 2:
         lines += ["## Test conditions", "", *test_conditions, ""]
     kinds = [
@@ -73,6 +101,7 @@ def report(
         ]
         lines += [*by_kind, ""]
 
+    lines += _by_speaker(speakers)
     lines += _beside_the_paper(experiment, system.folder.config, results)
     lines += ["## Trials", "", "| Set | Trials | Targets | Self-pairs | Scored by the heads |", "|---|--:|--:|--:|---|"]
     for name, data in system.sets.items():
@@ -88,12 +117,14 @@ def report(
     if system.plan.noise_part(training=False):
         noise = f"{noise}, in its quarter for evaluation"
     versions = [f"givekws {__version__}", f"Python {platform.python_version()}"]
+    grouped = any(experiment.work.sets[name].enrollments.groups for name in system.sets)
     facts = {
         "Encoders": ", ".join(f"{facts['name']} ({stream})" for stream, facts in encoders.items()),
         "Fusion and matcher": f"{config.fusion}, {config.matcher}",
         "Objectives": ", ".join(f"{name} {weight:g}" for name, weight in config.objectives.items()),
         "Training": _training(system.folder),
         "Evaluation noise": "none added" if all(len(data.defaults) == 1 for data in system.sets.values()) else noise,
+        **({"Groups of examples": f"the {system.plan.config.enrollment.pooling} of their logits"} if grouped else {}),
         "Outside weights": ", ".join(outside) or "none",
         "Versions": ", ".join(versions + [f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES]),
     }
@@ -103,6 +134,24 @@ def report(
     if experiment.command != first:
         lines += ["", "The model was then scored with:", "", *_code(experiment.command)]
     return lines
+
+
+def _by_speaker(speakers: dict[str, Results]) -> list[str]:
+    """List each set's speakers with the most trials. A set of one speaker would only repeat its own figures."""
+    rows = []
+    for name, found in speakers.items():
+        ranked = sorted(found[AVERAGE].items(), key=lambda item: -item[1]["trials"])
+        for speaker, row in ranked[:MOST_SPEAKERS] if len(ranked) > 1 else []:
+            measures = (f"{row[key]:.2f}" if key in row else "" for key in ("auc", "eer", "misses", "false_alarms"))
+            rows.append([name, speaker, f"{row['trials']:,}", f"{row['targets']:,}", *measures])
+    if not rows:
+        return []
+    header = ["Set", "Speaker", "Trials", "Targets", "AUC", "EER", "Misses", "False alarms"]
+    note = (
+        "By the query's speaker, averaged over the conditions. Misses and false alarms are at the whole set's "
+        f"threshold of equal error. Up to {MOST_SPEAKERS} of a set's speakers are listed, and `{BY_SPEAKER}` has all."
+    )
+    return ["## By speaker", "", note, "", *Table("", "", "", [header], rows, labels=2).markdown(), ""]
 
 
 def _training(model: ModelFolder) -> str:

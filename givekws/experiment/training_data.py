@@ -111,7 +111,9 @@ def validator(
         tables, eers = {name: table(features) for name, features in every.items()}, {}
         for name, inputs in conditions.items():
             enroll, query = ({s: tables[f.name] for s, f in side.items()} for side in (inputs.enroll, inputs.query))
-            sources = dumped_features(model, enroll, query, lambda: plan.work.sets["dev"], inputs.condition)
+            sources = dumped_features(
+                model, enroll, query, lambda: plan.work.sets["dev"], inputs.condition, dev.groups(name)
+            )
             eers[name] = evaluate(dev.trials, score_trials(model, dev.trials, sources, runtime).logits)["eer"]
         return eers
 

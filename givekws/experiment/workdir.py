@@ -115,6 +115,11 @@ def check_set(name: str, data: DataDir, origin: object) -> None:
             raise UserError(
                 f"{origin}: training needs transcripts, and {len(untold):,} lack one, such as '{untold[0]}'"
             )
+        if others := data.enrollments.names:
+            raise UserError(
+                f"{origin}: training takes pairs of utterances, but the enrolment '{min(others)}' is a group or a "
+                "text. Remove the file 'trials' to have pairs drawn."
+            )
     elif data.trials is None:
         raise UserError(f"{origin} has no file 'trials'. Give it one, or give none to any set to have them mined.")
     labels = data.trials.labels if data.trials else None

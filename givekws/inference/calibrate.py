@@ -86,15 +86,17 @@ def _false_alarms(
     runtime: Runtime,
 ) -> tuple[list[np.ndarray], float]:
     """Give each head's logits where a keyword is not spoken, and the keyword-hours that were searched."""
-    rng, names, (_, sources) = np.random.default_rng(0), sorted(set(trials.enroll)), conditions[0]
-    distinct = {data.clips[names[i]].text or names[i]: data.clips[names[i]] for i in rng.permutation(len(names))}
+    rng, (_, sources) = np.random.default_rng(0), conditions[0]
+    clips = {name: data.enrolled_clip(name) for name in sorted(set(trials.enroll))}
+    order = list(clips.values())
+    distinct = {order[i].text or order[i].id: order[i] for i in rng.permutation(len(order))}
     enrolled = ((clip, sources.enroll.keyword(model, clip.id)) for clip in list(distinct.values())[:KEYWORDS])
     keywords = {clip: keyword for clip, keyword in enrolled if keyword}
     # About one span is encoded for each frame, so this costs no more than the features of the trials did.
     frames = min(SPEECH_SECONDS * FRAME_RATE, len(set(trials.query)) * len(conditions))
     augmentations = [augmentation for augmentation, _ in conditions]
     block, owners, stretches = _speech(data.subset(trials.query), model, augmentations, frames, rng)
-    partners = {pair for pair, target in zip(trials, labels_of(trials), strict=True) if target}
+    partners = {(clips[e].id, query) for (e, query), target in zip(trials, labels_of(trials), strict=True) if target}
     phrase_of = phrases(model.encoders.text_encoder)
     may_hold = np.array([[_may_hold(own, clip, partners, phrase_of) for own in stretches] for clip in keywords])
     allowed = ~may_hold[:, owners]

@@ -4,13 +4,16 @@ import functools
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from givekws.augment.augmentation import CLEAN, Augmentation
+from givekws.config import EnrollmentConfig, Pooling
 from givekws.corpora.misp_qeks import read_pairs
 from givekws.data.clip import MAX_SENTENCE_SECONDS, Clip
 from givekws.data.datadir import DataDir, is_data_dir
 from givekws.data.face_videos import with_mouths
+from givekws.data.groups import BY_TEXT, Groups
 from givekws.data.trials import Trials, write_scores
 from givekws.encoders.pronunciations import phrases
 from givekws.encoders.shards import stream_features
@@ -27,7 +30,7 @@ from givekws.model.feature_source import TrialSources
 from givekws.model.folder import WEIGHTS, ModelFolder, load_model
 from givekws.model.keyword import Keyword
 from givekws.model.kws_model import KwsModel
-from givekws.utils.provenance import write_notes
+from givekws.utils.provenance import SCORES, write_notes
 from givekws.utils.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -52,7 +55,7 @@ def make_feats(folder: ModelFolder, data: DataDir, augmentation: Augmentation, o
     if augmentation:
         parts.append(("query_audio", "audio", augmentation))
     for name, stream, own in parts:
-        if clips := data.having(stream):
+        if clips := data.having(stream, data.all_ids):
             jobs = hardware.jobs(networks=True)
             matrices = stream_features(folder.encoders[stream], stream, clips, own, hardware.runtime, jobs)
             write_files({kind: str(out.absolute() / f"feats_{name}.{kind}") for kind in ("ark", "scp")}, matrices)
@@ -66,6 +69,7 @@ def decode(
     augmentation: Augmentation,
     out: Path,
     hardware: Hardware,
+    enrollment: EnrollmentConfig,
 ) -> None:
     """Score the data's trials or, given keywords with their texts, every utterance against each of those.
 
@@ -73,28 +77,37 @@ def decode(
     """
     model, jobs = load_model(path), hardware.jobs(networks=True, decoding=True, shared=True)
     trials = data.trials if data.trials and not keywords else _against_keywords(model, data, keywords)
-    _, sources = _encode(model, data, {k.name: k for k in keywords}, augmentation, out, hardware)
+    data, sources = _encode(model, data, {k.name: k for k in keywords}, augmentation, out, hardware, enrollment.pooling)
 
     def search_all(queries: Sequence[LongQuery]) -> Iterator[BestSpans]:
         return jobs.map("sentences", functools.partial(_search, path, hardware.runtime), queries, None, SENTENCES)
 
-    scores = score_trials(model, trials, sources, hardware.here, search_all)
-    write_scores(out / "scores", trials, scores.logits)
-    write_notes(out / "scores", [path / WEIGHTS])
-    if not is_data_dir(out):
-        tables = {"trials": list(trials.lines()), "trial_ids": trials.id_lines(), "lost_trials": data.lost_trials}
-        for name, lines in tables.items():
-            (out / name).unlink(missing_ok=True)
-            if lines:
-                write_lines(out / name, lines)
-    log.info(f"scored {scores.summary()}, into {out / 'scores'}")
+    def score_into(folder: Path, sources: TrialSources) -> None:
+        scores = score_trials(model, trials, sources, hardware.here, search_all)
+        write_scores(folder / SCORES, trials, scores.logits)
+        write_notes(folder / SCORES, [path / WEIGHTS])
+        if not is_data_dir(folder):
+            tables = {"trials": list(trials.lines()), "trial_ids": trials.id_lines(), "lost_trials": data.lost_trials}
+            for name, lines in tables.items():
+                (folder / name).unlink(missing_ok=True)
+                if lines:
+                    write_lines(folder / name, lines)
+        log.info(f"scored {scores.summary()}, into {folder / SCORES}")
+
+    (out / BY_TEXT / SCORES).unlink(missing_ok=True)  # an earlier run's would pass for this one's
+    score_into(out, sources)
+    if enrollment.pool_by_text:
+        pooled = replace(sources.enroll, groups=Groups.of(data, enrollment.pooling, by_text=True))
+        score_into(out / BY_TEXT, TrialSources(pooled, sources.query))
 
 
-def calibrate_on(model: KwsModel, data: DataDir, augmentation: Augmentation, hardware: Hardware) -> Calibration:
+def calibrate_on(
+    model: KwsModel, data: DataDir, augmentation: Augmentation, hardware: Hardware, pooling: Pooling
+) -> Calibration:
     if not (trials := data.trials) or not trials.labels:
         raise UserError("calibration needs a file 'trials' with the labels target and nontarget")
     with tempfile.TemporaryDirectory() as scratch:
-        data, sources = _encode(model, data, {}, augmentation, Path(scratch), hardware)
+        data, sources = _encode(model, data, {}, augmentation, Path(scratch), hardware, pooling)
         return calibrate(model, data, trials, [(augmentation, sources)], hardware.here)
 
 
@@ -115,10 +128,11 @@ def _encode(
     augmentation: Augmentation,
     out: Path,
     hardware: Hardware,
+    pooling: Pooling,
 ) -> tuple[DataDir, TrialSources]:
     """Give the data with its faces cropped, and its features."""
     folders, jobs = model.encoders.folders, hardware.jobs(networks=True, decoding=True, shared=True)
-    for clip in (data.clips[name] for name in set(data.trials.enroll)) if data.trials and not keywords else ():
+    for clip in () if keywords else map(data.enrolled_clip, data.on_side("enroll")):
         if not any(map(clip.has, model.enroll_streams)):
             model.require_streams(enroll=[stream for stream in ("text", *MEDIA) if clip.has(stream)])
     if "video" in folders:
@@ -127,7 +141,7 @@ def _encode(
     def extract(stream: str, clips: Sequence[Clip], augmentation: Augmentation) -> Matrices:
         return stream_features(folders[stream], stream, clips, augmentation, hardware.runtime, jobs)
 
-    return data, media_features(model, data, keywords, augmentation, extract)
+    return data, media_features(model, data, keywords, augmentation, extract, pooling)
 
 
 def _search(path: Path, runtime: Runtime, query: LongQuery) -> BestSpans:

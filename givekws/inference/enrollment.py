@@ -9,6 +9,7 @@ import numpy as np
 
 from givekws.data.clip import MAX_SECONDS, Clip
 from givekws.data.datadir import DataDir
+from givekws.data.enrollments import keyword_words
 from givekws.data.keywords import keyword_id, read_keywords
 from givekws.data.recordings import Recording
 from givekws.encoders.pronunciations import pronounced
@@ -18,7 +19,7 @@ from givekws.media.sources import MEDIA
 from givekws.media.video import FRAME_RATE
 from givekws.model.keyword import Keyword
 from givekws.model.kws_model import KwsModel
-from givekws.text.words import plain_words, written_text
+from givekws.text.words import written_text
 from givekws.utils.runtime import Runtime
 
 
@@ -53,11 +54,13 @@ def enroll_by_text(
     examples: dict[object, list[Recording]] = defaultdict(list)
     for clip in DataDir.read(enroll_dir).clips.values() if enroll_dir else ():
         text = clip.text if clip.text and clip.has("text") else ""
-        key = _words(text) or clip.id
+        key = keyword_words(text) or clip.id
         if not listed and key not in examples:
             texts[keyword_id(written_text(text) or clip.id)] = text
         examples[key] += _examples_in(model, clip)
-    return {_enroll(model, name, text, examples[_words(text) or name], runtime): text for name, text in texts.items()}
+    return {
+        _enroll(model, name, text, examples[keyword_words(text) or name], runtime): text for name, text in texts.items()
+    }
 
 
 def enroll_each(model: KwsModel, listed: Path | None, enroll_dir: Path | None, runtime: Runtime) -> dict[Keyword, str]:
@@ -89,10 +92,6 @@ def _examples_in(model: KwsModel, clip: Clip) -> list[Recording]:
     if not recording.sources and not clip.has("text"):
         model.require_streams(enroll=[stream for stream in MEDIA if clip.has(stream)])
     return [recording] if recording.sources else []
-
-
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(plain_words(written_text(text)))
 
 
 def _read_example(example: Recording) -> dict[str, np.ndarray]:

@@ -10,8 +10,10 @@ import numpy as np
 from givekws.augment.augmentation import CLEAN, Augmentation
 from givekws.augment.condition import Condition
 from givekws.augment.loading import augmented_media
+from givekws.config import Pooling
 from givekws.data.clip import MAX_SECONDS, Clip
 from givekws.data.datadir import DataDir
+from givekws.data.groups import Groups
 from givekws.data.media import clip_seconds
 from givekws.data.recordings import Recording, Source
 from givekws.inference.trial_scoring import longest_whole
@@ -35,13 +37,15 @@ def dumped_features(
     query: Mapping[str, FeatureTable],
     read_data: Callable[[], DataDir],
     condition: Condition,
+    groups: Groups,
 ) -> TrialSources:
     """Take each side's tables, which are by stream. The data directory is read only if a query is to be searched."""
     tables, data = dict(query), functools.cache(read_data)
     if condition.video == "zeroed":
         tables["video"] = tables["video"].zeroed()
     return TrialSources(
-        FeatureSource(enroll), FeatureSource(tables, lambda name: _recording(model, data().clips[name], condition))
+        FeatureSource(enroll, groups=groups),
+        FeatureSource(tables, lambda name: _recording(model, data().clips[name], condition)),
     )
 
 
@@ -51,12 +55,13 @@ def media_features(
     keywords: Mapping[str, Keyword],
     augmentation: Augmentation,
     extract: Extract,
+    pooling: Pooling = "mean",
 ) -> TrialSources:
     """Encode the clips of the data's trials, or all its clips to try against `keywords`. Each is encoded once.
 
     The augmentation is of the queries' audio.
     """
-    enrolled, queried = (data.trials.enroll, data.trials.query) if data.trials and not keywords else ([], data.clips)
+    enrolled, queried = map(data.on_side, ("enroll", "query")) if data.trials and not keywords else ([], [*data.clips])
     limit = _certainly_searched(model, keywords.values()) if keywords else MAX_SECONDS
     too_long = {name for name in set(queried) if clip_seconds(data.clips[name]) > limit}
     whole = [name for name in queried if name not in too_long]
@@ -73,7 +78,7 @@ def media_features(
             enroll[stream] = query[stream] = table(stream, [*enrolled, *whole])
     condition = Condition(augmentation.name, augmentation)
     return TrialSources(
-        FeatureSource.of_keywords(keywords) if keywords else FeatureSource(enroll),
+        FeatureSource.of_keywords(keywords) if keywords else FeatureSource(enroll, groups=Groups.of(data, pooling)),
         FeatureSource(query, lambda name: _recording(model, data.clips[name], condition), too_long),
     )
 

@@ -52,6 +52,8 @@ class TrainedModel:
         data = DataDir.read(Path(data_dir))
         if not (trials := data.trials):
             raise UserError(f"{data_dir} has no file 'trials'")
+        if groups := data.enrollments.groups:
+            raise UserError(f"a batch holds pairs of clips, but '{min(groups)}' in {data_dir} is a group of examples")
         augmentation = CLEAN if noise is None or snr is None else query_noise(Path(noise), snr, self.folder)
         rows = range(len(trials))
         return (self._batch(data, trials.select(rows[first : first + size]), augmentation) for first in rows[::size])

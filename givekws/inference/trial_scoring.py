@@ -1,11 +1,13 @@
 """The one way to score trials, for recipes, validation, commands and `Spotter` alike.
 
 A query that is like the model's training clips is scored whole, and a longer one by its best span.
+A group of examples gets each one's logit, and pools them.
 """
 
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from givekws.data.clip import MAX_SECONDS
@@ -51,6 +53,31 @@ def score_trials(
     model: KwsModel, trials: Trials, sources: TrialSources, runtime: Runtime, search_all: SearchAll | None = None
 ) -> Scores:
     """`search_all` may share the long queries out among jobs."""
+    groups = sources.enroll.groups
+    if not groups.members:
+        return _score_examples(model, trials, sources, runtime, search_all)
+    examples = [groups.examples(enroll, query) for enroll, query in trials]
+    queries = [query for query, own in zip(trials.query, examples, strict=True) for _ in own]
+    scores = _score_examples(model, Trials([*chain.from_iterable(examples)], queries), sources, runtime, search_all)
+    scores = scores.pooled([len(own) for own in examples], groups.pooling)
+
+    # Where the query was a group's only example, the text is all that is left.
+    emptied = [row for row, own in enumerate(examples) if not own]
+    scores.own_query = len(emptied)
+    if emptied and "text" in sources.enroll.tables and model.network.heads.widest(["text"], sources.query.tables):
+        texts = sources.enroll.only("text")
+        first = {row: groups.first(trials.enroll[row]) for row in emptied}
+        rows = [row for row in emptied if texts.keyword(model, first[row])]
+        by_text = Trials([first[row] for row in rows], [trials.query[row] for row in rows])
+        scores.put(rows, _score_examples(model, by_text, TrialSources(texts, sources.query), runtime, search_all))
+    return scores
+
+
+def _score_examples(
+    model: KwsModel, trials: Trials, sources: TrialSources, runtime: Runtime, search_all: SearchAll | None
+) -> Scores:
+    if not trials:
+        return Scores.empty(0, model.head_names)
     long = _long_trials(model, trials, sources)
     if not long:
         return score_pairs(model, trials, *sources, runtime)

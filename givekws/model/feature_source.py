@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from givekws.data.groups import Groups
 from givekws.data.recordings import Recording
 from givekws.kaldi.feature_tables import FeatureTable, MemoryTable
 from givekws.model.keyword import Example, Keyword
@@ -22,6 +23,7 @@ class FeatureSource:
     recording: Callable[[str], Recording] | None = None  # a query's media, which a search needs. Arks alone have none
     too_long: Collection[str] = ()  # queries that the tables lack, since they will certainly be searched
     keywords: Mapping[str, Keyword] = field(default_factory=dict)  # enrolments that may have several examples
+    groups: Groups = field(default_factory=Groups)  # enrolments whose examples are clips in the tables
 
     @classmethod
     def of_features(cls, clips: Mapping[str, Example]) -> FeatureSource:

@@ -33,7 +33,7 @@ def score_pairs(
     by_example = Trials(
         [key for name in trials.enroll for key in keys[name]], [query for name, query in trials for _ in keys[name]]
     )
-    return _score_clips(model, by_example, enroll, query, runtime).means([len(keys[name]) for name in trials.enroll])
+    return _score_clips(model, by_example, enroll, query, runtime).pooled([len(keys[name]) for name in trials.enroll])
 
 
 class _Side:

@@ -2,16 +2,18 @@
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from givekws.config import Pooling
 from givekws.data.trials import NO_EVIDENCE
 from givekws.errors import UserError
 from givekws.model.heads import head_branches
 
 NO_HEAD = -1  # what is neither silent nor frozen in the trial fits no head
+POOLS: dict[Pooling, Callable[[np.ndarray, int], np.ndarray]] = {"mean": np.mean, "max": np.max, "median": np.median}
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Scores:
     by_head: np.ndarray  # (trials, heads), with NaN for a head that lacks one of its streams, and for a searched query
     cut: np.ndarray  # whether `network.pad_to` cut one of its clips short
     searched: int = 0  # how many queries were scored by their best spans
+    own_query: int = 0  # how many trials had no example left, since their group held only their query
 
     @classmethod
     def empty(cls, count: int, head_names: Sequence[str]) -> Scores:
@@ -45,14 +48,19 @@ class Scores:
     def select(self, rows: np.ndarray) -> Scores:
         return Scores(self.head_names, self.head[rows], self.logits[rows], self.by_head[rows], self.cut[rows])
 
-    def means(self, counts: Sequence[int]) -> Scores:
-        """Average each run of so many rows, which have one head."""
-        sizes = np.array(counts)
-        starts = sizes.cumsum() - sizes
-        means = self.select(starts)
-        means.logits = np.add.reduceat(self.logits, starts) / sizes
-        means.by_head = np.add.reduceat(self.by_head, starts) / sizes[:, None]
-        return means
+    def pooled(self, counts: Sequence[int], pooling: Pooling = "mean") -> Scores:
+        """Pool each run of so many rows, leaving out those that no head scored. It gets the first one's head."""
+        sizes, pool = np.array(counts), POOLS[pooling]
+        runs, rows = np.repeat(np.arange(len(sizes)), sizes), np.flatnonzero(self.head != NO_HEAD)
+        scored = np.bincount(runs[rows], minlength=len(sizes))
+        starts, pooled = scored.cumsum() - scored, Scores.empty(len(sizes), self.head_names)
+        for size in np.unique(scored[scored > 0]).tolist():
+            chosen = scored == size
+            own = rows[starts[chosen, None] + np.arange(size)]  # (runs, size)
+            pooled.head[chosen], pooled.cut[chosen] = self.head[own[:, 0]], self.cut[own].any(1)
+            pooled.logits[chosen], pooled.by_head[chosen] = pool(self.logits[own], 1), pool(self.by_head[own], 1)
+        pooled.searched = self.searched
+        return pooled
 
     @property
     def heads(self) -> dict[str, int]:
@@ -66,6 +74,8 @@ class Scores:
             parts.append(f"{unscored:,} silent or frozen trials as {NO_EVIDENCE:g}")
         if self.searched:
             parts.append(f"{self.searched:,} long queries by their best spans")
+        if self.own_query:
+            parts.append(f"{self.own_query:,} of them without examples, since their groups held only their own queries")
         cut = f" ({self.cut.sum():,} with a clip that this model cuts short)" if self.cut.any() else ""
         return ", ".join(parts) + cut
 

@@ -15,9 +15,10 @@ from givekws.errors import UserError
 from givekws.experiment.decoding import SystemScores
 from givekws.experiment.experiment import Experiment
 from givekws.experiment.probes import probe_encoders
-from givekws.experiment.results_text import SYNTHETIC, Results, lost_trials, report, table
+from givekws.experiment.results_text import BY_SPEAKER, SYNTHETIC, Results, lost_trials, pooled_by_text, report, table
 from givekws.files import update_text, write_lines
 from givekws.scoring.metrics import evaluate
+from givekws.scoring.speakers import by_speaker
 from givekws.utils.provenance import read_notes
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ def _score(experiment: Experiment) -> None:
     system = SystemScores(experiment)
     results: Results = {}
     heads, facts = {}, _facts(experiment, system)
-    model = system.model
+    model, speakers = system.model, dict[str, Results]()
     for name, opened in system.sets.items():
         for condition in opened.inputs:
             if system.changed(name, condition):
@@ -53,19 +54,27 @@ def _score(experiment: Experiment) -> None:
             results[name] |= rows | {
                 f"{test_condition}+avg" if test_condition else "avg": _average(list(rows.values()))
             }
+        named = {clip.id: clip.speaker for clip in data.clips.values()}
+        speakers[name] = {condition: by_speaker(trials, own, named) for condition, own in scores.items()}
+        defaults = [speakers[name][condition] for condition in opened.defaults]
+        speakers[name]["avg"] = {speaker: _average([rows[speaker] for rows in defaults]) for speaker in defaults[0]}
         first = opened.defaults[0]
         facts["mistakes"][name] = worst_trials(
             data, trials, scores[first], model, opened.decoding(first).sources(model)
         )
     update_text(experiment.path / FACTS, json.dumps(facts))
     write_lines(experiment.path / RESULTS, [json.dumps(results, indent=2)])
-    write_lines(experiment.path / "RESULTS.md", report(experiment, system, results, heads))
+    speakers = {name: found for name, found in speakers.items() if found["avg"]}
+    write_lines(experiment.path / BY_SPEAKER, [json.dumps(speakers, indent=2)])
+    write_lines(experiment.path / "RESULTS.md", report(experiment, system, results, heads, speakers))
     if experiment.options.probe:
         update_text(experiment.path / PROBES, json.dumps(probe_encoders(system.plan, list(system.sets)), indent=2))
     if experiment.options.list_in:
         with experiment.options.list_in.open("a") as listing:
             print(experiment.path, file=listing)
     print("\n".join(["AUC / EER in percent", "", *table(results), ""]))
+    if pooled := pooled_by_text(system, results):
+        print("\n".join(pooled))
     for line in lost_trials(experiment, system):
         print(line)
     if experiment.work.sources.synthetic:
