@@ -15,14 +15,15 @@ log = logging.getLogger(__name__)
     path("data_dir"),
     flag("--no-media", "check the tables without decoding audio and video"),
     flag("--no-wav", "Kaldi's name for --no-media"),
-    *(flag(f"--no-{name}", "as in Kaldi; this is never required") for name in ("feats", "text", "spk-sort")),
+    flag("--no-feats", "do not read the arks of a directory without media; those of others are never read"),
+    *(flag(f"--no-{name}", "as in Kaldi; this is never required") for name in ("text", "spk-sort")),
     jobs(1),
 )
 def validate(args: Namespace) -> None:
     """List every problem in a data directory."""
     from givekws.data.clip import MAX_SENTENCE_SECONDS
     from givekws.data.content import read_content
-    from givekws.data.datadir import DataDir
+    from givekws.data.datadir import DataDir, has_media
     from givekws.jobs.run import Jobs
 
     problems: list[str] = []
@@ -34,6 +35,8 @@ def validate(args: Namespace) -> None:
             first = data.clips[content.faces[0]].video
             log.warning(f"{len(content.faces):,} utterances have video that shows more than a mouth, such as {first}.")
             log.warning("Recipes, decoding and search will crop the mouth from it.")
+    if not args.no_feats and not has_media(args.data_dir):
+        problems += [fault for listed in data.features.values() for fault in listed.faults(data.clips)]
     problems = list(dict.fromkeys(problems))
     refuse(problems, shown=len(problems))
     print(f"{args.data_dir} is valid: {data.describe()}")

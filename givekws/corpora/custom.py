@@ -4,11 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from givekws.corpora.base import Corpus, WrongLayout, corpora
-from givekws.data.datadir import DataDir, is_data_dir
+from givekws.data.datadir import OWN_TABLES, DataDir, is_data_dir
 from givekws.errors import refuse
 from givekws.files import visible_files
-
-TABLES = ("text", "segments", "trials", "utt2spk")
 
 
 @corpora.register("custom")
@@ -22,7 +20,7 @@ class Custom(Corpus):
         sets = {}
         for path in sorted(folder.iterdir()):
             # A set that has lost its wav.scp is reported, not passed over.
-            if not path.name.startswith(".") and (is_data_dir(path) or any((path / t).is_file() for t in TABLES)):
+            if not path.name.startswith(".") and (is_data_dir(path) or any((path / t).is_file() for t in OWN_TABLES)):
                 textgrids = {file.stem: file for file in visible_files(path) if file.suffix.lower() == ".textgrid"}
                 sets[path.name] = replace(DataDir.parse(path, problems, lenient=True), textgrids=textgrids)
         refuse(problems)

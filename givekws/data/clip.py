@@ -20,9 +20,13 @@ class Clip:
     start: float = 0.0
     end: float | None = None  # None: the end of the recording
     limit: float = MAX_SECONDS  # on its length
+    precomputed: tuple[str, ...] = ()  # the streams whose source is no media, but a matrix of the user's own features
 
     def has(self, stream: str) -> bool:
         """A transcript that holds only tags, such as `[noise]`, is no text."""
         if stream == "text":
             return self.text is not None and not is_only_tags(self.text)
         return getattr(self, stream) is not None
+
+    def has_media(self, stream: str) -> bool:
+        return self.has(stream) and stream not in self.precomputed

@@ -75,12 +75,16 @@ def _hash_stretch(task: tuple[str, list[Clip]]) -> dict[str, tuple[int, str]]:
 
 
 def merge_equal_clips(data: DataDir, content: Content) -> DataDir:
-    """Make one utterance of clips whose audio, video and text all agree. Every trial stays, under its own number."""
+    """Make one utterance of clips whose audio, video and text all agree. Every trial stays, under its own number.
+
+    Where features may stand in for a clip's audio, nothing here tells whether it is another's.
+    """
     first: dict[tuple[Any, ...], str] = {}
     names = {}
     for name in sorted(data.clips):
         held = (*(content.hashes[stream].get(name) for stream in MEDIA), (data.clips[name].text or "").casefold())
-        names[name] = first.setdefault(held, name)
+        unknown = data.features and not data.clips[name].audio
+        names[name] = first.setdefault((name,) if unknown else held, name)
     merged = {old: new for old, new in names.items() if old != new}
     trials = data.trials
     if trials and merged:

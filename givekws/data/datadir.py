@@ -12,15 +12,16 @@ from pathlib import Path
 from givekws.data.alignments import Alignment, by_utterance, read_ctm, write_ctm
 from givekws.data.clip import MAX_SECONDS, MAX_SENTENCE_SECONDS, Clip
 from givekws.data.enrollments import GROUPS, TEXTS, Enrollments, keyword_words
+from givekws.data.feature_lists import FeatureList, feature_files
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
 from givekws.files import digest, write_lines
 from givekws.kaldi.text_tables import read_rows, read_table
-from givekws.media.sources import MEDIA, anchor, is_command, source_file, source_words
+from givekws.media.sources import MEDIA, anchor, bases_of, find_base, is_command, source_file
 
 SCP = {"audio": "wav.scp", "video": "video.scp"}
 LOST = "lost"
-Table = dict[str, tuple[int, str]]
+OWN_TABLES = ("text", "segments", "trials", "utt2spk")  # which tell a data directory from a folder of features
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class DataDir:
     lost: dict[str, str] = field(default_factory=dict)  # utterances that could not be used, with the reason
     lost_trials: list[str] = field(default_factory=list)  # the lines of the trials that named one
     enrollments: Enrollments = field(default_factory=Enrollments)  # those of the trials that are no utterance
+    features: dict[str, FeatureList] = field(default_factory=dict)  # by the file's name. They may list further keys
 
     @classmethod
     def read(cls, folder: Path, limit: float = MAX_SECONDS) -> DataDir:
@@ -49,13 +51,19 @@ class DataDir:
 
         If `lenient`, an utterance without its recording is only lost, and a segment may be as long as a sentence.
         """
-        if not is_data_dir(folder):
-            raise UserError(f"{folder} is not a data directory: it has no wav.scp or video.scp")
+        require_data_dir(folder)
+        features = {file.name: FeatureList.read(file) for file in feature_files(folder)}
         missing: dict[str, str] = {}  # recordings, and then utterances, with the problem
         sources = {stream: _read_sources(folder / name, problems, missing) for stream, name in SCP.items()}
         recordings, lost = sources["audio"].keys() | sources["video"].keys(), dict[str, str]()
         longest = MAX_SENTENCE_SECONDS if lenient else limit
-        spans = _read_segments(folder / "segments", recordings, longest, problems, lost)
+        if has_media(folder):
+            spans = _read_segments(folder / "segments", recordings, longest, problems, lost)
+        else:
+            spans = _spans_of_features(folder, features, longest, problems, lost)
+            recordings = {recording for recording, _, _ in spans.values()}
+        if features and missing and missing.keys() == recordings:
+            missing = {key: f"{why}. To use its features alone, move this table away." for key, why in missing.items()}
         texts = _read_keyed(folder / "text", "transcript", spans, problems, lost)
         speakers = _read_keyed(folder / "utt2spk", "speaker", spans, problems, lost)
         _check_speakers(folder, speakers, spans, problems)
@@ -80,7 +88,7 @@ class DataDir:
         data = cls(
             clips, trials, times[0], (folder / "as_is").exists(), words=times[1], lost=earlier, lost_trials=dropped
         )
-        data = replace(data, enrollments=enrollments)
+        data = replace(data, enrollments=enrollments, features=features)
         if not lenient:
             problems += [*missing.values(), *lost.values()]
             return data
@@ -108,6 +116,7 @@ class DataDir:
         trials = self.trials or Trials([], [])
         tables = {
             **{SCP[s]: sorted({f"{c.recording} {getattr(c, s)}" for c in clips if c.has(s)}) for s in MEDIA},
+            **{name: listed.lines(self.clips) for name, listed in self.features.items()},
             "segments": [] if whole else [f"{c.id} {c.recording} {c.start} {c.end or -1}" for c in clips],
             "text": [f"{clip.id} {clip.text}" for clip in clips if clip.text],
             "utt2spk": [f"{clip.id} {clip.speaker}" for clip in clips],
@@ -164,6 +173,8 @@ class DataDir:
         for stream in ("text", *MEDIA):
             if lacking := len(self.clips) - len(self.having(stream)):
                 facts.append(f"{lacking:,} without {stream}")
+        if self.features and not any(clip.audio or clip.video for clip in self.clips.values()):
+            facts.append(f"features in {' '.join(self.features)}")
         if self.phones:
             facts.append(f"{len(self.phones):,} with phone times")
         if self.trials:
@@ -204,8 +215,18 @@ class DataDir:
         )
 
 
-def is_data_dir(folder: Path) -> bool:
+def has_media(folder: Path) -> bool:
     return any((folder / name).is_file() for name in SCP.values())
+
+
+def is_data_dir(folder: Path) -> bool:
+    return has_media(folder) or (bool(feature_files(folder)) and any((folder / name).is_file() for name in OWN_TABLES))
+
+
+def require_data_dir(folder: Path) -> None:
+    """One that the user has named may also hold features and nothing else."""
+    if not has_media(folder) and not feature_files(folder):
+        raise UserError(f"{folder} is not a data directory: it has no wav.scp or video.scp, and no feats.scp")
 
 
 def spk2utt(speakers: Mapping[str, str]) -> list[str]:
@@ -225,7 +246,8 @@ def missing_recordings(folder: Path) -> set[str]:
 def _read_sources(path: Path, problems: list[str], missing: dict[str, str]) -> dict[str, str | None]:
     table = read_table(path, "path or command", problems)
     table = {key: (line, re.sub(r"""^(["'])(.*[^|])\1$""", r"\2", source)) for key, (line, source) in table.items()}
-    base = _base(path.parent.absolute(), table)
+    bases = bases_of(path.parent)
+    base = find_base((source for _, source in table.values()), bases) or bases[0]
     sources = {}
     for recording, (number, source) in table.items():
         sources[recording] = anchored = anchor(source, base) if source else None
@@ -235,12 +257,18 @@ def _read_sources(path: Path, problems: list[str], missing: dict[str, str]) -> d
     return sources
 
 
-def _base(folder: Path, table: Table) -> Path:
-    """Find where relative paths start: the corpus that holds the data directory, else where Kaldi would start them."""
-    corpus = folder.resolve().parent if folder.name == ".." else folder.parent
-    words = [word for _, source in table.values() for word in source_words(source) if word[:1] != "/"]
-    bases = (base for base in (corpus, Path.cwd(), folder) if any(len(w) < 256 and (base / w).is_file() for w in words))
-    return next(bases, corpus)
+def _spans_of_features(
+    folder: Path, features: Mapping[str, FeatureList], limit: float, problems: list[str], lost: dict[str, str]
+) -> dict[str, tuple[str, float, float | None]]:
+    """Without media, an utterance is a key of any of the lists. `segments` may still tell where it was spoken."""
+    problems += [problem for listed in features.values() for problem in listed.problems]
+    utterances, path = {name for listed in features.values() for name in listed.locations}, folder / "segments"
+    if not path.exists():
+        return _read_segments(path, utterances, limit, problems, lost)
+    recordings = {fields[1] for _, fields in read_rows(path) if len(fields) > 1}
+    spans = _read_segments(path, recordings, limit, problems, lost)
+    lost |= {name: f"{path}: '{name}' is not in {' or '.join(features)}" for name in sorted(spans.keys() - utterances)}
+    return {name: span for name, span in spans.items() if name in utterances}
 
 
 def _read_segments(
@@ -271,10 +299,10 @@ def _read_segments(
 def _read_keyed(
     path: Path, what: str, utterances: Container[str], problems: list[str], lost: dict[str, str]
 ) -> dict[str, str]:
-    table = read_table(path, what, problems)
+    table, lacking = read_table(path, what, problems), "recording" if has_media(path.parent) else "features"
     for key, (line, _) in table.items():
         if key not in utterances:
-            lost.setdefault(key, f"{path}:{line}: unknown utterance '{key}': it has no recording")
+            lost.setdefault(key, f"{path}:{line}: unknown utterance '{key}': it has no {lacking}")
     return {key: " ".join(value.split()) for key, (_, value) in table.items()}
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from givekws.data.alignments import write_ctm
-from givekws.data.datadir import SCP, DataDir, is_data_dir, missing_recordings, spk2utt
+from givekws.data.datadir import SCP, DataDir, has_media, missing_recordings, require_data_dir, spk2utt
 from givekws.data.enrollments import GROUPS, TEXTS
+from givekws.data.feature_lists import PATTERN, FeatureList, feature_files
 from givekws.data.media import clip_seconds
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
@@ -23,20 +24,25 @@ KEYED = (*SCP.values(), "segments", "text", "utt2spk")
 LISTS = ("trials", "trial_ids", "phones.ctm", "words.ctm")
 TABLES = (*KEYED, *LISTS, GROUPS, TEXTS, "spk2utt", "as_is", "merged", "lost", "lost_trials")
 # Kaldi's further tables, by what their keys are. We do not read them, but keep them in step.
-FURTHER = {"id": ("utt2*", "feats*.scp", "vad.scp"), "speaker": ("spk2*", "cmvn.scp"), "recording": ("reco2*",)}
+FURTHER = {"id": ("utt2*", PATTERN, "vad.scp"), "speaker": ("spk2*", "cmvn.scp"), "recording": ("reco2*",)}
 
 
 def fix(folder: Path) -> str:
     """Sort the tables, and drop repeated lines and all that lacks its recording. Paths stay as they are written."""
-    if not is_data_dir(folder):
-        raise UserError(f"{folder} is not a data directory: it has no wav.scp or video.scp")
+    require_data_dir(folder)
     tables = {name: _read_keyed(folder / name) for name in KEYED if (folder / name).exists()}
-    recordings = {key for name in SCP.values() for key in tables.get(name, ())} - missing_recordings(folder)
+    listed_keys = {key for name in SCP.values() for key in tables.get(name, ())}
+    recordings = listed_keys - missing_recordings(folder)
     spans = {key: rest.split()[0] for key, rest in tables["segments"].items()} if "segments" in tables else None
-    utterances = recordings if spans is None else {key for key in spans if spans[key] in recordings}
+    if has_media(folder):
+        utterances = recordings if spans is None else {key for key in spans if spans[key] in recordings}
+    else:
+        listed_keys = {key for file in feature_files(folder) for key in _read_keyed(file)}
+        utterances = listed_keys if spans is None else listed_keys & spans.keys()
+        recordings = utterances if spans is None else {spans[key] for key in utterances}
     if not utterances:
         raise UserError(f"no utterance of {folder} has its recording, so nothing was changed. Check the paths.")
-    before = len(spans or {key for name in SCP.values() for key in tables.get(name, ())})
+    before = len(spans or listed_keys)
     speakers = _read_keyed(folder / "spk2utt") if (folder / "spk2utt").exists() else {}
     listed = {name: speaker for speaker, names in speakers.items() for name in names.split()}
     tables["utt2spk"] = {name: name for name in utterances} | listed | tables.get("utt2spk", {})
@@ -126,16 +132,35 @@ def combine(parts: Mapping[Path, DataDir]) -> DataDir:
         problems.append("some trials have labels and others lack them")
     if len({data.as_is for data in parts.values()}) > 1:
         problems.append("some sets are noisy already (as_is) and others are not")
+    features = _combined_features(parts, problems)
     refuse(list(dict.fromkeys(problems)))
     enroll, query = ([name for trials in listed for name in getattr(trials, side)] for side in ("enroll", "query"))
     labels, ids = ([x for trials in listed for x in getattr(trials, key) or ()] for key in ("labels", "ids"))
     trials = Trials(enroll, query, labels or None, ids if len(set(ids)) == len(enroll) else None)
     refuse([f"the trial '{enroll[row]} {query[row]}' has both labels" for row, _ in trials.contradictions()])
-    return replace(whole, trials=trials if listed else None, as_is=next(iter(parts.values())).as_is)
+    return replace(whole, trials=trials if listed else None, as_is=next(iter(parts.values())).as_is, features=features)
+
+
+def _combined_features(parts: Mapping[Path, DataDir], problems: list[str]) -> dict[str, FeatureList]:
+    """Join the lists that all the parts have. A part without media is nothing without its own."""
+    common = set.intersection(*({*data.features} for data in parts.values()))
+    joined: dict[str, FeatureList] = {}
+    for folder, data in parts.items():
+        for name, own in data.features.items():
+            if name not in common:
+                if not has_media(folder):
+                    problems.append(f"{folder} has {name} in place of media, and another directory lacks it")
+                continue
+            whole = joined.setdefault(name, FeatureList({}, own.path))
+            whole.problems.extend(own.problems)
+            for key in sorted(own.locations.keys() & data.clips.keys()):
+                if whole.locations.setdefault(key, own.locations[key]) != own.locations[key] and not has_media(folder):
+                    problems.append(f"{own.path}: '{key}' is another matrix in an earlier directory")
+    return joined
 
 
 def save(data: DataDir, folder: Path, sources: Sequence[Path]) -> None:
-    """Write it with absolute paths to the media, so that it works wherever it lies."""
+    """Write it with absolute paths to the media and the arks, so that it works wherever it lies."""
     further = _further(sources, {key: {getattr(clip, key) for clip in data.clips.values()} for key in FURTHER})
     if backup := _back_up(folder, [*TABLES, *_further_names(folder)]):
         log.info(f"the tables that {folder} held are in {backup}")
@@ -143,7 +168,8 @@ def save(data: DataDir, folder: Path, sources: Sequence[Path]) -> None:
     if data.words:
         write_ctm(folder / "words.ctm", data.words)
     for name, lines in further.items():
-        write_lines(folder / name, lines)
+        if not (folder / name).exists():
+            write_lines(folder / name, lines)
 
 
 def _further_names(folder: Path) -> dict[str, str]:

@@ -31,7 +31,7 @@ class Crops(NamedTuple):
 
 def with_mouths(data: DataDir, folder: Path, jobs: Jobs) -> DataDir:
     """Crop each video that shows more than a mouth, into `folder`."""
-    faces = [clip for clip in data.having("video") if not shows_mouth(str(clip.video))]
+    faces = [clip for clip in data.having("video") if clip.has_media("video") and not shows_mouth(str(clip.video))]
     if not faces:
         return data
     crops = crop_videos(faces, hash_sources(str(clip.video) for clip in faces), folder, jobs)

@@ -1,6 +1,7 @@
 """The examples that each trial is scored with, where an enrolment has several."""
 
 import functools
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,8 +10,10 @@ from givekws.config import Pooling
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.enrollments import keyword_words
+from givekws.data.feature_lists import read_features
 from givekws.data.hashes import hash_sources
 from givekws.files import digest
+from givekws.media.sources import MEDIA
 
 BY_TEXT = "pooled_by_text"  # labels the scores and results for which all enrolments of one text were one group
 
@@ -61,18 +64,28 @@ def _by_text(data: DataDir) -> dict[str, list[str]]:
 def _sharing_speech(clips: Mapping[str, Clip], queries: set[str], examples: set[str]) -> dict[str, list[str]]:
     """For each query, find the other examples that overlap it in its recording, or in a copy of that."""
     used = [clips[name] for name in sorted(queries | examples)]
-    hashes = hash_sources(source for clip in used if (source := clip.audio or clip.video))
-    neighbours = defaultdict(list)
+    neighbours, contents = defaultdict(list), _contents(used)
     for clip in used:
         neighbours["recording", clip.recording].append(clip)
-        if source := clip.audio or clip.video:
-            neighbours["content", hashes[source]].append(clip)
+        if clip.id in contents:
+            neighbours["content", contents[clip.id]].append(clip)
     shared = defaultdict(set)
     for together in neighbours.values():
         for query, example in _overlapping(together):
             if query in queries and example in examples:
                 shared[query].add(example)
     return {query: sorted(own) for query, own in shared.items()}
+
+
+def _contents(clips: list[Clip]) -> dict[str, str]:
+    """Hash the file that each clip's audio, or else its video, is cut from; or the matrix that stands for it."""
+    files, matrices = dict[str, str](), dict[str, str]()
+    for clip in clips:
+        if stream := next((stream for stream in MEDIA if clip.has(stream)), None):
+            (files if clip.has_media(stream) else matrices)[clip.id] = getattr(clip, stream)
+    hashes = hash_sources(files.values())
+    found = {name: hashlib.sha256(x.tobytes()).hexdigest() for name, x in read_features(matrices, "features") if len(x)}
+    return found | {name: hashes[source] for name, source in files.items()}
 
 
 def _overlapping(clips: list[Clip]) -> Iterator[tuple[str, str]]:

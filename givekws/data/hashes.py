@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from givekws.files import digest, file_digest, read_lines, write_lines
-from givekws.media.sources import ark_entry, channel_entry, command_files, is_command
+from givekws.media.sources import command_files, file_part, is_command
 
 Map = Callable[[str, Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # a named `map` to plain data, as jobs give
 FILES_AT_A_TIME = 64  # hashing is so quick that fewer are not worth a job
@@ -24,7 +24,7 @@ def hash_sources(sources: Iterable[str], run: Map = serially, cache: Path | None
     for source in dict.fromkeys(sources):
         if is_command(source):
             commands[source] = command_files(source)
-        elif entry := ark_entry(source) or channel_entry(source):
+        elif entry := file_part(source):
             entries[source] = entry
             files.append(entry[0])
         else:

@@ -21,6 +21,8 @@ class Stretch:
     """The "audio" or "video" that neighbouring clips are cut from."""
 
     def __init__(self, kind: str, clips: list[Clip]) -> None:
+        if kind in clips[0].precomputed:
+            raise UserError(f"this needs the {kind} of '{clips[0].id}', but its features are precomputed")
         self.kind, self.source, self.rate = kind, getattr(clips[0], kind), RATES[kind]
         start = min(clip.start for clip in clips)
         if kind == "audio":  # from its window's start, so that a clip's samples do not depend on the other clips
@@ -66,4 +68,6 @@ def read_media(stream: str, clips: Iterable[Clip]) -> Iterator[np.ndarray]:
 
 def clip_seconds(clip: Clip) -> float:
     """Give a clip's length by its segment, or as its file declares."""
+    if not (clip.end or clip.audio or clip.video):
+        raise UserError(f"the length of '{clip.id}' is not known: it has neither media nor a line in segments")
     return (clip.end or duration(str(clip.audio or clip.video))) - clip.start

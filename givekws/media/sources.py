@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from givekws.errors import UserError
@@ -39,9 +40,16 @@ def channel_entry(source: str) -> tuple[str, int] | None:
     return (file, int(channel)) if mark and channel.isdecimal() else None
 
 
+def file_part(source: str) -> tuple[str, int | str] | None:
+    """Give the file and the part, if the source names an ark's entry, a channel, or Kaldi's range of a matrix."""
+    if ranged := re.fullmatch(r"(.+?)((?::\d+)?\[[\d,]*:[\d:,]*\])", source):
+        return ranged[1], ranged[2]
+    return ark_entry(source) or channel_entry(source)
+
+
 def source_file(source: str) -> str:
     """Give the file of a source that is no command."""
-    return entry[0] if (entry := ark_entry(source) or channel_entry(source)) else source
+    return part[0] if (part := file_part(source)) else source
 
 
 def file_source(path: str | os.PathLike) -> str:
@@ -59,6 +67,18 @@ def source_words(source: str) -> list[str]:
     if not is_command(source):
         return [source_file(source)]
     return ["".join(parts) for parts in re.findall(r"""'([^']*)'|"([^"]*)"|([^\s'"|<>;&=]+)""", source)]
+
+
+def find_base(sources: Iterable[str], folders: Iterable[Path]) -> Path | None:
+    """Give the first of the folders that holds any file which these sources name by a relative path."""
+    words = dict.fromkeys(word for source in sources for word in source_words(source) if word[:1] != "/")
+    return next((base for base in folders if any(len(w) < 256 and (base / w).is_file() for w in words)), None)
+
+
+def bases_of(folder: Path) -> list[Path]:
+    """List where a data directory's relative paths may start: its corpus, where Kaldi would start them, and itself."""
+    folder = folder.absolute()
+    return [folder.resolve().parent if folder.name == ".." else folder.parent, Path.cwd(), folder]
 
 
 def anchor(source: str, folder: Path) -> str:
