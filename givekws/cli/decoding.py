@@ -116,9 +116,9 @@ def decode(args: Namespace) -> None:
     from givekws.config import EnrollmentConfig
     from givekws.inference import data_dirs
     from givekws.inference.enrollment import enroll_each
-    from givekws.model.folder import ModelFolder, load_model
+    from givekws.model.folder import load_model
 
-    folder, data = ModelFolder.open(args.model.absolute()), data_dirs.read_queries(args.data_dir)
+    folder, data = data_dirs.open_with_queries(args.model, args.data_dir)
     if not (data.trials or args.keywords or args.enroll_dir):
         raise UserError(f"{args.data_dir} has no file 'trials'. Give --keywords FILE or --enroll-dir DIR.")
     if args.pool_by_text and (args.keywords or args.enroll_dir):
@@ -135,9 +135,8 @@ def decode(args: Namespace) -> None:
 def calibrate(args: Namespace) -> None:
     """Set a model's thresholds on other data than its recipe's dev set."""
     from givekws.inference import data_dirs
-    from givekws.model.folder import ModelFolder
 
-    folder, data = ModelFolder.open(args.model.absolute()), data_dirs.read_queries(args.data_dir)
+    folder, data = data_dirs.open_with_queries(args.model, args.data_dir)
     found = data_dirs.calibrate_on(folder.load(), data, augmentation_of(args, folder), hardware_of(args), args.pooling)
     others = found.write_for_data(folder.path, args.data_dir)
     log.info(found.describe())
@@ -274,10 +273,11 @@ def _thresholds(args: Namespace, spotter: Spotter) -> dict[str, float]:
 
 
 def _searched(args: Namespace, spotter: Spotter) -> set[str]:
-    if not args.no_audio and not args.no_video:
-        return spotter.model.query_streams
-    streams = {"video"} if args.no_audio else {"audio"}
-    spotter.model.require_streams(query=streams)
+    streams = spotter.model.query_streams
+    if args.no_audio or args.no_video:
+        streams = {"video"} if args.no_audio else {"audio"}
+        spotter.model.require_streams(query=streams)
+    spotter.model.require_media(streams)
     return streams
 
 

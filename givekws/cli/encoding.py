@@ -67,11 +67,14 @@ def align(args: Namespace) -> None:
 def make_feats(args: Namespace) -> None:
     """Dump each stream with a model's encoders, into FEATS_DIR/feats_<stream>.scp. --snr adds feats_query_audio.scp."""
     from givekws.data.datadir import DataDir
+    from givekws.encoders.folder import precomputed_in
+    from givekws.encoders.precomputed import with_checked_features
     from givekws.inference import data_dirs
     from givekws.model.folder import ModelFolder
 
     model, hardware = ModelFolder.open(args.model.absolute()), hardware_of(args, args.feats_dir / "log")
-    data_dirs.make_feats(model, DataDir.read(args.data_dir), augmentation_of(args, model), args.feats_dir, hardware)
+    data = with_checked_features(DataDir.read(args.data_dir), precomputed_in(model.encoders), args.data_dir)
+    data_dirs.make_feats(model, data, augmentation_of(args, model), args.feats_dir, hardware)
 
 
 @command(
@@ -92,7 +95,7 @@ def compute_feats(args: Namespace) -> None:
     augmentation, hardware = augmentation_of(args, model), hardware_of(args)
     if augmentation.noise and args.stream != "audio":
         raise UserError("--snr adds noise to audio only")
-    with _data_with_mouths(args) as data:
+    with _data_for(args, encoder) as data:
         clips = [clip for clip in map(data.enrolled_clip, sorted(data.all_ids)) if clip.has(args.stream)]
         if not clips:
             raise UserError(f"no utterance in {args.data_dir} has {args.stream}")
@@ -117,19 +120,27 @@ def probe(args: Namespace) -> None:
     from givekws.experiment.probes import probe_data
 
     source, model = _encoder_source(args)
-    with _data_with_mouths(args) as data:
+    with _data_for(args, source) as data:
         found = probe_data(args.stream, source, model, data, args.ctm, args.batches, hardware_of(args))
     lines = (f"{key} {value:.2f}" if isinstance(value, float) else f"{key} {value}" for key, value in found.items())
     print(json.dumps(found) if args.json else "\n".join(lines))
 
 
 @contextmanager
-def _data_with_mouths(args: Namespace) -> Iterator[DataDir]:
-    """If the stream is video, faces are cropped into a folder that lasts as long as this block."""
+def _data_for(args: Namespace, encoder: Path | Choice) -> Iterator[DataDir]:
+    """Give the data as the encoder takes it. Faces are cropped into a folder that lasts as long as this block."""
     from givekws.data.datadir import DataDir
     from givekws.data.face_videos import with_mouths
+    from givekws.encoders.folder import precomputed_in
+    from givekws.encoders.precomputed import precomputed_among, with_checked_features
 
-    data = DataDir.read(args.data_dir)
+    data, stream = DataDir.read(args.data_dir), args.stream
+    if (
+        tables := precomputed_in({stream: encoder})
+        if isinstance(encoder, Path)
+        else precomputed_among({stream: encoder})
+    ):
+        data = with_checked_features(data, tables, args.data_dir)
     with tempfile.TemporaryDirectory() as scratch:
         yield with_mouths(data, Path(scratch), hardware_of(args).jobs()) if args.stream == "video" else data
 

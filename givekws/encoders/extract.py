@@ -11,6 +11,7 @@ from givekws.augment.augmentation import CLEAN, Augmentation
 from givekws.augment.loading import augmented_media
 from givekws.data.clip import Clip
 from givekws.encoders.base import Encoder, TextEncoder
+from givekws.encoders.precomputed import Precomputed
 from givekws.errors import UserError, refuse
 from givekws.frames import Frames, length_batches
 from givekws.media.activity import unless_missing
@@ -36,6 +37,11 @@ def extract(
 
     Silent audio and frozen video get no frames.
     """
+    if isinstance(encoder, Precomputed):
+        if augmentation:
+            raise encoder.needs_media(f"{augmentation.title} changes the media")
+        yield from encoder.read(clips)
+        return
     encoded = encode(encoder, stream, _inputs(encoder, stream, clips, augmentation, cores), runtime)
     for clip, features in zip(clips, encoded, strict=True):
         if not np.isfinite(features).all():

@@ -1,5 +1,6 @@
 """An encoder on disk: its settings and weights. A model folder holds one for each stream."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 from givekws.encoders.base import ENCODERS, Encoder, TextEncoder
 from givekws.encoders.extract import as_input, encode
 from givekws.encoders.folds import FoldEncoder
+from givekws.encoders.precomputed import Precomputed, precomputed_among
 from givekws.errors import UserError
 from givekws.files import digest, file_digest, read_yaml, write_yaml
 from givekws.media.video import FRAME_SIZE
@@ -73,6 +75,12 @@ def describe_encoder(folder: Path) -> dict[str, Any]:
     return read_yaml(folder / SETTINGS)
 
 
+def precomputed_in(folders: Mapping[str, Path]) -> dict[str, Precomputed]:
+    """Give those of the encoders in these folders, by stream, that read a table."""
+    described = {stream: describe_encoder(folder) for stream, folder in folders.items()}
+    return precomputed_among({s: Choice(facts["name"], facts["options"]) for s, facts in described.items()})
+
+
 def require_weights(folder: Path) -> None:
     if not (folder / WEIGHTS).exists():
         raise UserError(f"{folder} has no weights. For an official checkpoint, import it again with --lip-checkpoint.")
@@ -116,6 +124,8 @@ def _probe(folder: Path, settings: dict[str, Any]) -> list[np.ndarray]:
     """
     torch.default_generator.manual_seed(0)
     encoder, rng, inputs = _restore(folder, settings), np.random.RandomState(0), []
+    if isinstance(encoder, Precomputed):  # it computes nothing that an edit could change
+        return [np.array([encoder.rate, encoder.output_dim])]
     if isinstance(encoder, TextEncoder):
         for text in ("blue", "It's 2 zorbly Cafés", "你好", *encoder.inventory[:20]):
             with suppress(UserError):

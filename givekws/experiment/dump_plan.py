@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,19 @@ from givekws.config import ENCODER_KEYS
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.encoders import ENCODERS
-from givekws.encoders.folder import describe_encoder
+from givekws.encoders.folder import describe_encoder, precomputed_in
 from givekws.encoders.folds import split_into_folds
+from givekws.encoders.precomputed import precomputed_among, with_features
 from givekws.errors import UserError
 from givekws.experiment.conditions import evaluation_conditions, training_conditions
 from givekws.experiment.dependencies import alignment_code, features_code, fitting_code, identity, stage_code
 from givekws.experiment.dump import Dump
 from givekws.experiment.experiment import Experiment
+from givekws.experiment.own_features import refuse_media_settings
 from givekws.kaldi.feature_tables import FeatureTable
 from givekws.media.sources import MEDIA
 from givekws.model.folder import ModelFolder, is_model
+from givekws.registry import Choice
 from givekws.training.batches import uses_trials
 
 LENGTHS = "utt2length"  # in a dump of lengths: each clip's samples or video frames, and 0 if it is silent or frozen
@@ -91,12 +94,31 @@ class DumpPlan:
         scored = model or (None if experiment.trains else source)
         self._holds_noise_back = not scored or scored.behaviour is not None  # a model of 0.1.0 has learnt from all
         self.unfrozen = [] if scored else [*map(str, self.config.training.unfreeze)]  # streams still to be trained
+        if self.given:
+            self.precomputed = precomputed_in(self.given)
+        else:
+            self.precomputed = precomputed_among({s: self.config.choice(ENCODER_KEYS[s]) for s in self.config.streams})
+        refuse_media_settings(experiment, self.precomputed, trains=not scored)
+        self.data, self.hashes = functools.cache(self._data), functools.cache(self._hashes)
         self.inputs, self.folds = functools.cache(self._inputs), functools.cache(self._folds)
         self.bank, self._clips = functools.cache(self._open_bank), functools.cache(self._choose_clips)
         self._noise_hashes = functools.cache(lambda bank: [*self.work.hash("noise", bank.all_files).values()])
 
-    def data(self, name: str) -> DataDir:
-        return self.experiment.as_configured(name, self.work.sets[name])
+    def as_used(self, name: str, data: DataDir, origin: object) -> DataDir:
+        """Put precomputed features in place of a set's media. Such audio can get no noise, so it is taken as it is."""
+        data = with_features(self.experiment.as_configured(name, data), self.precomputed, origin)
+        return replace(data, as_is=True) if "audio" in self.precomputed else data
+
+    def _data(self, name: str) -> DataDir:
+        return self.as_used(name, self.work.sets[name], self.work.data / name)
+
+    def _hashes(self, name: str) -> dict[str, str]:
+        return self.work.hashes(name) | self.ark_hashes(name, self.data(name))
+
+    def ark_hashes(self, name: str, data: DataDir) -> dict[str, str]:
+        """Hash where the precomputed features of a set, as it is used, lie."""
+        locations = (getattr(clip, stream) for clip in data.clips.values() for stream in clip.precomputed)
+        return self.work.hash(f"{name}.arks", locations)
 
     @property
     def train(self) -> DataDir:
@@ -112,8 +134,15 @@ class DumpPlan:
     def encoders(self) -> dict[str, Path]:
         return self.given or {stream: self.encoder(stream).require() for stream in self.config.streams}
 
+    def choice(self, stream: str) -> Choice:
+        """Give the configuration's encoder. Precomputed features are as wide as those of the training set."""
+        name, options = self.config.choice(ENCODER_KEYS[stream])
+        if stream in self.precomputed:
+            options = options | {"dim": self.precomputed[stream].width_in(self.train)}
+        return Choice(name, options)
+
     def encoder(self, stream: str) -> Dump:
-        choice, registry = self.config.choice(ENCODER_KEYS[stream]), ENCODERS[stream]
+        choice, registry = self.choice(stream), ENCODERS[stream]
         inputs: list[Any] = [stream, identity(registry, choice, self.work)]
         if registry.build(choice).needs_fit:
             inputs += [self.train_fingerprint(stream), stream != "text" and self.phone_times, fitting_code()]
@@ -137,7 +166,8 @@ class DumpPlan:
     @functools.cached_property
     def alignment(self) -> Dump:
         given = self.train.phones and [*self.work.hash("tables", [self.work.data / "train/phones.ctm"]).values()]
-        inputs: list[Any] = [self.train_fingerprint("audio"), self.train_fingerprint("text"), given, alignment_code()]
+        audio = self.work.sets["train"].fingerprint("audio", self.work.hashes("train"))  # its media, if it has any
+        inputs: list[Any] = [audio, self.train_fingerprint("text"), given, alignment_code()]
         if len(self.train.phones) < len(self.train.clips):
             text = describe_encoder(self.given["text"] if self.given else self.encoder("text").require())
             inputs += [identity(aligners, self.config.choice("aligner"), self.work), text["fingerprint"]]
@@ -206,7 +236,7 @@ class DumpPlan:
 
     def _features(self, name: str, stream: str, side: str, augmentation: Augmentation) -> FeatureDump:
         """Unchanged audio and video are dumped once for both sides."""
-        data, encoder = self.work.sets[name], self.encoders[stream]
+        data, encoder = self.data(name), self.encoders[stream]
         sides: tuple[str, ...]
         if name == "train":
             sides = (side,) if augmentation and uses_trials(self.config, data) else ()
@@ -217,7 +247,7 @@ class DumpPlan:
         borrowed = [clip for effect in augmentation.effects for clip in effect.sources]
         inputs = [facts["fingerprint"], [fold.twin.path.name for fold in folds], fingerprint, augmentation.identity]
         inputs += [augmentation.noise and self._noise_hashes(augmentation.noise)]
-        inputs += [borrowed and data.fingerprint(stream, self.work.hashes(name), borrowed)]
+        inputs += [borrowed and data.fingerprint(stream, self.hashes(name), borrowed)]
         inputs += [features_code(ENCODERS[stream][facts["name"]], augmentation), self.experiment.runtime.precision]
         chosen = (effect.choice for effect in augmentation.effects if isinstance(effect, ChosenEffect))
         inputs += [identity(augmentations, choice, self.work) for choice in chosen]
@@ -228,7 +258,8 @@ class DumpPlan:
     @property
     def online_streams(self) -> list[str]:
         """The streams that training encodes as it goes."""
-        return [s for s in MEDIA if s in self.config.streams] if self.config.training.features == "online" else []
+        encoded = [stream for stream in MEDIA if stream in self.config.streams and stream not in self.precomputed]
+        return encoded if self.config.training.features == "online" else []
 
     def media_lengths(self, stream: str) -> tuple[Dump, list[Clip]]:
         """It lists the lengths of these training clips, which online training must know before it decodes them."""
@@ -238,6 +269,6 @@ class DumpPlan:
 
     def _choose_clips(self, name: str, stream: str, sides: tuple[str, ...]) -> tuple[list[Clip], str]:
         """Give the clips on these sides of the set's trials, or all of them, and their fingerprint."""
-        data = self.work.sets[name]
+        data = self.data(name)
         clips = data.having(stream, [clip for side in sides for clip in data.on_side(side)] if sides else None)
-        return clips, data.fingerprint(stream, self.work.hashes(name), clips)
+        return clips, data.fingerprint(stream, self.hashes(name), clips)

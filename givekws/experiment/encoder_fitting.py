@@ -6,7 +6,6 @@ from pathlib import Path
 
 import torch
 
-from givekws.config import ENCODER_KEYS
 from givekws.data.alignments import read_alignment
 from givekws.data.clip import Clip
 from givekws.encoders import ENCODERS, Encoder, TrainingSet
@@ -25,7 +24,7 @@ def make_encoder(plan: DumpPlan, stream: str) -> Path:
     """Weights are fetched here, since a cluster's nodes may have no network. Only fitting is a job."""
     if plan.given:
         return plan.given[stream]
-    dump, choice = plan.encoder(stream), plan.config.choice(ENCODER_KEYS[stream])
+    dump, choice = plan.encoder(stream), plan.choice(stream)
     with dump.claim() as missing:
         if missing:
             encoder = _pretrained(stream, choice)

@@ -21,6 +21,7 @@ from givekws.config import (
 )
 from givekws.corpora import Corpus, corpora
 from givekws.data.datadir import DataDir
+from givekws.encoders import precomputed
 from givekws.errors import UserError
 from givekws.experiment.dump import in_turn
 from givekws.experiment.options import Options
@@ -136,6 +137,8 @@ class Experiment:
         """A command that repeats this experiment."""
         options, sources, work = self.options, self.work.sources, self.work
         elsewhere = options.work_dir or options.recipe.absolute() not in (work.path, work.path.parent)
+        if self.config.audio_encoder == precomputed.NAME:  # the noise is remembered for other systems
+            sources = replace(sources, noise=None, eval_noise=None)
         arguments = [
             ("--corpus", None if self.miniature else sources.corpus),
             ("--layout", self.layout),

@@ -23,7 +23,8 @@ class Places:
             self.work = WorkDir(options.recipe / MINIATURE, options.dump_dir)
 
         default = options.miniature_config if self.miniature else options.default_config
-        if not (self.work.sources.video if video is None else video):
+        video = self.work.sources.video if video is None else video
+        if not video and parse_overrides(options.set).get("visual_encoder") != "precomputed":
             default = options.audio_config or default
         self.config_file = find_config(options.train_config or options.recipe / "conf" / str(default), options.recipe)
 

@@ -1,5 +1,7 @@
 """What the stages asked for will need, checked at the start so that a run cannot fail hours later for want of it."""
 
+import copy
+import logging
 import os
 import shutil
 from collections import Counter
@@ -14,13 +16,16 @@ from givekws.config import ENCODER_KEYS, Config
 from givekws.data.clip import Clip
 from givekws.data.datadir import DataDir
 from givekws.data.media import read_media
-from givekws.encoders import ENCODERS
+from givekws.encoders import ENCODERS, precomputed
 from givekws.encoders.folder import describe_encoder, load_encoder, require_weights
 from givekws.errors import UserError, unknown
 from givekws.experiment import upgrade
+from givekws.experiment.dependencies import stage_code
+from givekws.experiment.dump import Dump
 from givekws.experiment.dump_plan import ENCODER_MARK, DumpPlan
 from givekws.experiment.encoder_fitting import make_encoder
 from givekws.experiment.experiment import Experiment
+from givekws.experiment.own_features import require_phone_times
 from givekws.files import read_text
 from givekws.media.audio import SAMPLE_RATE
 from givekws.media.sources import is_command, source_file
@@ -29,6 +34,7 @@ from givekws.model.network import Network
 from givekws.training.online_encoders import unfreeze
 from givekws.training.warm_start import freeze
 
+log = logging.getLogger(__name__)
 SAMPLED_CLIPS = 20
 
 
@@ -54,19 +60,23 @@ def check(experiment: Experiment, sets: Mapping[str, DataDir], sentences: bool =
         return
     for name in set() if sentences else set(config.noise.as_is) - {*sets, "dev"}:
         raise UserError(f"noise.as_is: {unknown('set', name, sets)}")
-    sets = experiment.sets_used(sets)
+    media = experiment.sets_used(sets)
+    sets = {name: plan.as_used(name, data, f"the set '{name}'") for name, data in media.items()}
+    if "audio" in plan.precomputed:
+        require_phone_times(experiment, media)
+    tables = {stream: _check_features(plan, sets, stream) for stream in plan.precomputed}
     if 3 in stages:
         if "train" in sets:
             require_streams(sets["train"], config.streams)
         used = [stream for stream in config.streams if any(data.having(stream) for data in sets.values())]
-        encoders = {stream: _ready(plan, stream) for stream in used}
+        encoders = {stream: tables.get(stream) or _ready(plan, stream) for stream in used}
         if not sentences:
             _check_disk(plan, sets, encoders)
         dims, rates = {s: e.dim for s, e in encoders.items()}, {s: e.rate for s, e in encoders.items()}
         if 4 in stages and experiment.trains and all(dims.values()):
             network = Network(config, dims, rates, layers={s: e.layers for s, e in encoders.items()})
             freeze(network, config.training.freeze)  # both refuse options that do not fit together
-    if 2 in stages and not sentences and (train := sets.get("train")):
+    if 2 in stages and not sentences and (train := media.get("train")):
         timed = train.phones.keys() | train.textgrids.keys()
         if any(clip.id not in timed and clip.recording not in timed for clip in train.having("audio")):
             aligners.build(config.choice("aligner")).check()
@@ -77,6 +87,21 @@ def require_streams(train: DataDir, streams: Iterable[str]) -> None:
         if not train.having(stream):
             advice = " Give --train-config text_audio.yaml." if stream == "video" else ""
             raise UserError(f"no training clip has {stream}.{advice}")
+
+
+def _check_features(plan: DumpPlan, sets: Mapping[str, DataDir], stream: str) -> _Ready:
+    """Read every precomputed matrix. An empty dump notes each set that has passed, until its arks change."""
+    encoder = copy.copy(plan.precomputed[stream])
+    encoder.output_dim = encoder.output_dim or encoder.width_in(sets["train"])
+    for name, data in sets.items():
+        inputs = data.fingerprint(stream, plan.ark_hashes(name, data)), encoder.output_dim, encoder.rate
+        dump = Dump.of(plan.work.dump, f"{name}-{stream}-checked", 3, inputs, stage_code(type(encoder)))
+        if not dump.done:
+            encoder.check(data)
+            dump.path.mkdir(parents=True, exist_ok=True)
+    if stream == "audio":
+        log.info(f"{encoder.table} is taken as it is: no noise is added, and the one default condition is as_is")
+    return _Ready(encoder.output_dim, 1, encoder.rate, _written(plan, f"{precomputed.NAME} "))
 
 
 def _ready(plan: DumpPlan, stream: str) -> _Ready:
@@ -108,7 +133,7 @@ def _check_disk(plan: DumpPlan, sets: Mapping[str, DataDir], encoders: Mapping[s
     for name, data in sets.items():
         clips = data.having("audio")
         sample = clips[:: len(clips) // SAMPLED_CLIPS + 1]
-        mean = float(np.mean([seconds for clip in sample for seconds in _duration(clip)] or [0]))
+        mean = float(np.mean([seconds for clip in sample for seconds in _duration(plan, clip)] or [0]))
         copies = _query_copies(plan.config, data, training=name == "train")
         kinds = _kinds(data)
         queries = len({kinds[name] for name in (data.trials.query if data.trials else data.clips)})
@@ -165,7 +190,9 @@ def _kinds(data: DataDir) -> dict[str, int]:
     return {c.id: hash((c.text, c.start, c.end, size(c.audio), size(c.video))) for c in data.clips.values()}
 
 
-def _duration(clip: Clip) -> list[float]:
+def _duration(plan: DumpPlan, clip: Clip) -> list[float]:
+    if encoder := plan.precomputed.get("audio"):
+        return [len(matrix) / encoder.rate for _, matrix in encoder.read([clip])]
     try:
         return [len(samples) / SAMPLE_RATE for samples in read_media("audio", [clip])]
     except UserError:  # stage 1 will list it

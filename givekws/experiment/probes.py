@@ -38,7 +38,9 @@ def probe_encoders(plan: DumpPlan, sets: list[str]) -> dict[str, dict[str, Any]]
     if not chosen:
         raise UserError("--probe needs clips with audio and a transcript in a set other than train")
     keys = [f"{sets.index(name)}-{clip.id}" for name, clip in chosen]  # two sets may use one id
-    clips = {key: replace(clip, id=key) for key, (_, clip) in zip(keys, chosen, strict=True)}
+    clips = {
+        key: replace(work.sets[name].clips[clip.id], id=key) for key, (name, clip) in zip(keys, chosen, strict=True)
+    }
     given = {key: work.sets[name].phones.get(clip.id) for key, (name, clip) in zip(keys, chosen, strict=True)}
     data = DataDir(clips, phones={key: times for key, times in given.items() if times})
     hashes = ChainMap(*map(work.hashes, sets))
@@ -87,7 +89,9 @@ def probe_data(
     encoder = open_encoder(stream, source)
     phones = by_utterance(read_alignment(ctm), data.clips.values()) if ctm else data.phones
     timed = bool(ctm or phones)
-    usable = [clip for clip in data.having(stream) if (clip.id in phones if timed else clip.text and clip.audio)]
+    usable = [
+        clip for clip in data.having(stream) if (clip.id in phones if timed else clip.text and clip.has_media("audio"))
+    ]
     if not (clips := sample(usable, batches)):
         raise UserError(f"no clip has {stream} and phone times, or audio and text to align")
     if not timed:

@@ -4,6 +4,7 @@ import torch
 from pydantic import PositiveInt
 from torch import nn
 
+from givekws.errors import UserError
 from givekws.frames import Frames
 from givekws.fusion.base import Fusion, fusions
 from givekws.layers import Attention
@@ -21,7 +22,10 @@ class Give(Fusion):
     def __init__(self, audio_dim: int, video_dim: int, heads: PositiveInt = 6, expansion: PositiveInt = 4) -> None:
         super().__init__()
         self.audio_norm, self.video_norm = nn.LayerNorm(audio_dim), nn.LayerNorm(video_dim)
-        self.attention = Attention(audio_dim, video_dim, audio_dim, heads)
+        try:
+            self.attention = Attention(audio_dim, video_dim, audio_dim, heads)
+        except UserError as error:
+            raise UserError(f"fusion_conf.heads: {error}, which the audio has. Choose a number that does.") from None
         hidden = expansion * audio_dim
         self.ffw = nn.Sequential(
             nn.LayerNorm(audio_dim), nn.Linear(audio_dim, hidden), nn.GELU(), nn.Linear(hidden, audio_dim)

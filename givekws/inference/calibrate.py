@@ -86,6 +86,9 @@ def _false_alarms(
     runtime: Runtime,
 ) -> tuple[list[np.ndarray], float]:
     """Give each head's logits where a keyword is not spoken, and the keyword-hours that were searched."""
+    queries, readable = data.subset(trials.query), model.query_streams - model.encoders.precomputed.keys()
+    if not (streams := [stream for stream in MEDIA if stream in readable and queries.having(stream)]):
+        return [np.zeros(0)] * len(model.head_names), 0.0  # only media can be searched
     rng, (_, sources) = np.random.default_rng(0), conditions[0]
     clips = {name: data.enrolled_clip(name) for name in sorted(set(trials.enroll))}
     order = list(clips.values())
@@ -95,7 +98,7 @@ def _false_alarms(
     # About one span is encoded for each frame, so this costs no more than the features of the trials did.
     frames = min(SPEECH_SECONDS * FRAME_RATE, len(set(trials.query)) * len(conditions))
     augmentations = [augmentation for augmentation, _ in conditions]
-    block, owners, stretches = _speech(data.subset(trials.query), model, augmentations, frames, rng)
+    block, owners, stretches = _speech(queries, streams, model, augmentations, frames, rng)
     partners = {(clips[e].id, query) for (e, query), target in zip(trials, labels_of(trials), strict=True) if target}
     phrase_of = phrases(model.encoders.text_encoder)
     may_hold = np.array([[_may_hold(own, clip, partners, phrase_of) for own in stretches] for clip in keywords])
@@ -146,10 +149,14 @@ def _grid(keywords: Sequence[Keyword], allowed: np.ndarray) -> list[Candidate]:
 
 
 def _speech(
-    data: DataDir, model: KwsModel, augmentations: Sequence[Augmentation], frames: int, rng: np.random.Generator
+    data: DataDir,
+    streams: Sequence[str],
+    model: KwsModel,
+    augmentations: Sequence[Augmentation],
+    frames: int,
+    rng: np.random.Generator,
 ) -> tuple[Block, np.ndarray, list[list[Clip]]]:
     """Join stretches end to end, under each augmentation in turn. Also give each frame's stretch, and its clips."""
-    streams = [stream for stream in MEDIA if stream in model.query_streams and data.having(stream)]
     with_all = [clip for clip in data.having(streams[0]) if clip.has(streams[-1])]
     stretches = list(_stretches(with_all or data.having(streams[0])))
     parts: dict[str, list[np.ndarray]] = {stream: [] for stream in streams if all(s[0].has(stream) for s in stretches)}

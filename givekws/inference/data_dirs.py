@@ -15,6 +15,8 @@ from givekws.data.datadir import DataDir, is_data_dir
 from givekws.data.face_videos import with_mouths
 from givekws.data.groups import BY_TEXT, Groups
 from givekws.data.trials import Trials, write_scores
+from givekws.encoders.folder import precomputed_in
+from givekws.encoders.precomputed import with_checked_features
 from givekws.encoders.pronunciations import phrases
 from givekws.encoders.shards import stream_features
 from givekws.errors import UserError
@@ -24,7 +26,7 @@ from givekws.inference.sources import media_features
 from givekws.inference.trial_scoring import BestSpans, LongQuery, score_trials
 from givekws.jobs.hardware import Hardware
 from givekws.kaldi.arks import Matrices, write_files
-from givekws.media.sources import MEDIA
+from givekws.media.sources import MEDIA, source_file
 from givekws.model.calibration import Calibration
 from givekws.model.feature_source import TrialSources
 from givekws.model.folder import WEIGHTS, ModelFolder, load_model
@@ -47,8 +49,20 @@ def read_queries(folder: Path) -> DataDir:
     return DataDir.read(folder, MAX_SENTENCE_SECONDS)
 
 
+def open_with_queries(model: Path, data_dir: Path) -> tuple[ModelFolder, DataDir]:
+    """Give a model folder, and a data directory as that model takes it."""
+    folder = ModelFolder.open(model.absolute())
+    return folder, with_checked_features(read_queries(data_dir), precomputed_in(folder.encoders), data_dir)
+
+
 def make_feats(folder: ModelFolder, data: DataDir, augmentation: Augmentation, out: Path, hardware: Hardware) -> None:
     """Write `feats_<stream>.ark` and `.scp`. With an augmentation, `feats_query_audio` has the audio under it."""
+    for encoder in precomputed_in(folder.encoders).values():
+        arks = {Path(source_file(getattr(clip, encoder.stream))).resolve().parent for clip in data.clips.values()}
+        if out.resolve() in {*arks, data.features[encoder.table].path.resolve().parent}:
+            raise UserError(
+                f"{out} holds the features that the model reads, and must not be written over. Name another folder."
+            )
     if "video" in folder.encoders:
         data = with_mouths(data, out / "mouths", hardware.jobs())
     parts = [(stream, stream, CLEAN) for stream in folder.encoders]

@@ -1,7 +1,7 @@
 """Keywords from what a user gives: text, examples, a list, or a data directory."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from givekws.data.datadir import DataDir
 from givekws.data.enrollments import keyword_words
 from givekws.data.keywords import keyword_id, read_keywords
 from givekws.data.recordings import Recording
+from givekws.encoders.extract import extract
+from givekws.encoders.precomputed import with_checked_features
 from givekws.encoders.pronunciations import pronounced
 from givekws.errors import UserError, refuse
 from givekws.media.activity import trim_to_speech
@@ -34,9 +36,16 @@ def enroll_keyword(
     model.require_streams(enroll=[stream for example in examples for stream in example.sources])
     if texts:
         model.require_streams(enroll=["text"])
+    model.require_media([stream for example in examples for stream in example.sources])
     runtime, media = runtime.for_one_clip(), [_read_example(example) for example in examples]
     features = {stream: model.encode(stream, [x[stream] for x in media if stream in x], runtime) for stream in MEDIA}
     name = name or (written_text(texts[0]) if texts else Path(examples[0].name).stem) or "keyword"
+    return _keyword(model, name, texts, features, runtime)
+
+
+def _keyword(
+    model: KwsModel, name: str, texts: Sequence[str], features: Mapping[str, Sequence[np.ndarray]], runtime: Runtime
+) -> Keyword:
     keyword = Keyword.of(model, name, {"text": model.encode_texts(texts, runtime), **features})
     if len(texts) != 1:
         return keyword
@@ -51,8 +60,8 @@ def enroll_by_text(
     With a list, only its keywords are enrolled, under its ids.
     """
     texts = read_keywords(listed) if listed else {}
-    examples: dict[object, list[Recording]] = defaultdict(list)
-    for clip in DataDir.read(enroll_dir).clips.values() if enroll_dir else ():
+    examples: dict[object, list[Clip]] = defaultdict(list)
+    for clip in _read_clips(model, enroll_dir).values():
         text = clip.text if clip.text and clip.has("text") else ""
         key = keyword_words(text) or clip.id
         if not listed and key not in examples:
@@ -65,7 +74,7 @@ def enroll_by_text(
 
 def enroll_each(model: KwsModel, listed: Path | None, enroll_dir: Path | None, runtime: Runtime) -> dict[Keyword, str]:
     """Give each utterance and each line of the list as a keyword of its own, with its text."""
-    clips = DataDir.read(enroll_dir).clips if enroll_dir else {}
+    clips = _read_clips(model, enroll_dir)
     texts = read_keywords(listed) if listed else {}
     refuse([f"'{name}' is both in {listed} and in {enroll_dir}" for name in texts if name in clips])
     keywords = {}
@@ -81,17 +90,34 @@ def pronunciation_variants(model: KwsModel, keyword: Keyword, runtime: Runtime) 
     return [keyword, *(replace(keyword, examples=[x | {"text": text} for x in keyword.examples]) for text in others)]
 
 
-def _enroll(model: KwsModel, name: str, text: str, examples: Sequence[Recording], runtime: Runtime) -> Keyword:
-    """A model that takes no text uses the examples alone."""
+def _read_clips(model: KwsModel, enroll_dir: Path | None) -> dict[str, Clip]:
+    if not enroll_dir:
+        return {}
+    tables = {stream: own for stream, own in model.encoders.precomputed.items() if stream in model.enroll_streams}
+    return with_checked_features(DataDir.read(enroll_dir), tables, enroll_dir).clips
+
+
+def _enroll(model: KwsModel, name: str, text: str, examples: Sequence[Clip], runtime: Runtime) -> Keyword:
+    """A model that takes no text uses the examples alone. Those with precomputed features cannot be trimmed."""
     texts = [text] if text and ("text" in model.enroll_streams or not examples) else []
-    return enroll_keyword(model, name, texts, examples, runtime)
+    if not any(clip.precomputed for clip in examples):
+        return enroll_keyword(
+            model, name, texts, [Recording.of_clip(c, model.enroll_streams) for c in examples], runtime
+        )
+    features, runtime = {}, runtime.for_one_clip()
+    for stream in (stream for stream in MEDIA if stream in model.enroll_streams):
+        matrices = extract(model.encoders[stream], stream, [clip for clip in examples if clip.has(stream)], runtime)
+        features[stream] = [matrix for _, matrix in matrices if len(matrix)]
+    if not any(features.values()):
+        raise UserError(f"the example '{examples[0].id}' has only empty features. It should hold the keyword, spoken.")
+    return _keyword(model, name, texts, features, runtime)
 
 
-def _examples_in(model: KwsModel, clip: Clip) -> list[Recording]:
-    recording = Recording.of_clip(clip, model.enroll_streams)
-    if not recording.sources and not clip.has("text"):
+def _examples_in(model: KwsModel, clip: Clip) -> list[Clip]:
+    usable = any(clip.has(stream) for stream in MEDIA if stream in model.enroll_streams)
+    if not usable and not clip.has("text"):
         model.require_streams(enroll=[stream for stream in MEDIA if clip.has(stream)])
-    return [recording] if recording.sources else []
+    return [clip] if usable else []
 
 
 def _read_example(example: Recording) -> dict[str, np.ndarray]:

@@ -43,10 +43,8 @@ def dumped_features(
     tables, data = dict(query), functools.cache(read_data)
     if condition.video == "zeroed":
         tables["video"] = tables["video"].zeroed()
-    return TrialSources(
-        FeatureSource(enroll, groups=groups),
-        FeatureSource(tables, lambda name: _recording(model, data().clips[name], condition)),
-    )
+    recordings = _recordings(model, data, condition)
+    return TrialSources(FeatureSource(enroll, groups=groups), FeatureSource(tables, recordings))
 
 
 def media_features(
@@ -63,7 +61,8 @@ def media_features(
     """
     enrolled, queried = map(data.on_side, ("enroll", "query")) if data.trials and not keywords else ([], [*data.clips])
     limit = _certainly_searched(model, keywords.values()) if keywords else MAX_SECONDS
-    too_long = {name for name in set(queried) if clip_seconds(data.clips[name]) > limit}
+    recordings = _recordings(model, lambda: data, Condition(augmentation.name, augmentation))
+    too_long = {name for name in set(queried) if recordings and clip_seconds(data.clips[name]) > limit}
     whole = [name for name in queried if name not in too_long]
 
     def table(stream: str, names: Iterable[str], augmentation: Augmentation = CLEAN) -> FeatureTable:
@@ -76,10 +75,9 @@ def media_features(
             enroll[stream], query[stream] = table(stream, enrolled), table(stream, whole, augmentation)
         else:
             enroll[stream] = query[stream] = table(stream, [*enrolled, *whole])
-    condition = Condition(augmentation.name, augmentation)
     return TrialSources(
         FeatureSource.of_keywords(keywords) if keywords else FeatureSource(enroll, groups=Groups.of(data, pooling)),
-        FeatureSource(query, lambda name: _recording(model, data.clips[name], condition), too_long),
+        FeatureSource(query, recordings, too_long),
     )
 
 
@@ -99,6 +97,15 @@ def recording_features(model: KwsModel, keyword: Keyword, query: Recording, runt
 def _certainly_searched(model: KwsModel, keywords: Iterable[Keyword]) -> float:
     """Give the seconds beyond which a query need not be encoded whole."""
     return min(longest_whole(model, max(keyword.seconds for keyword in keywords)) + SLACK, MAX_SECONDS)
+
+
+def _recordings(
+    model: KwsModel, data: Callable[[], DataDir], condition: Condition
+) -> Callable[[str], Recording] | None:
+    """Give what finds a query's media. A search encodes each span anew, which precomputed features do not allow."""
+    if model.query_streams & model.encoders.precomputed.keys():
+        return None
+    return lambda name: _recording(model, data().clips[name], condition)
 
 
 def _recording(model: KwsModel, clip: Clip, condition: Condition) -> Recording:

@@ -148,6 +148,7 @@ class Spotter:
     def _require_head(self, keyword: Keyword, streams: Collection[str]) -> str:
         if not isinstance(keyword, Keyword):
             raise UserError(NO_KEYWORD)
+        self.model.require_media(streams)
         keyword.require_encoders_of(self.model)
         return self.model.require_head(keyword.streams, streams)
 

@@ -11,6 +11,7 @@ from givekws.data.clip import MAX_SECONDS, Clip
 from givekws.data.datadir import DataDir
 from givekws.data.trials import Trials
 from givekws.encoders.extract import extract
+from givekws.encoders.precomputed import with_checked_features
 from givekws.errors import UserError, refuse
 from givekws.inference.query_noise import query_noise
 from givekws.inference.sources import media_features
@@ -49,7 +50,7 @@ class TrainedModel:
             raise UserError(f"size is {size}, but a batch needs at least one trial")
         if (noise is None) != (snr is None):
             raise UserError("snr and noise go together: give both, or neither for clean queries")
-        data = DataDir.read(Path(data_dir))
+        data = with_checked_features(DataDir.read(Path(data_dir)), self.model.encoders.precomputed, data_dir)
         if not (trials := data.trials):
             raise UserError(f"{data_dir} has no file 'trials'")
         if groups := data.enrollments.groups:

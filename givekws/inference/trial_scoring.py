@@ -85,7 +85,7 @@ def _score_examples(
         log.warning(
             f"{len(long):,} queries, such as '{next(iter(long))}', are too long to be scored as clips, but without "
             "their media they cannot be searched. They are scored whole, which may miss a keyword. "
-            "'givekws decode' scores them by their best spans."
+            "With encoders that read media, 'givekws decode' scores them by their best spans."
         )
         return score_pairs(model, trials, *sources, runtime)
 

@@ -16,7 +16,8 @@ from torch import Tensor, nn
 from givekws.data.clip import Clip
 from givekws.encoders import Encoder, TextEncoder
 from givekws.encoders.extract import as_input, encode, extract
-from givekws.encoders.folder import describe_encoder, load_encoder
+from givekws.encoders.folder import describe_encoder, load_encoder, precomputed_in
+from givekws.encoders.precomputed import Precomputed
 from givekws.errors import UserError
 from givekws.frames import Frames
 from givekws.model.heads import Branch, head_name
@@ -61,6 +62,11 @@ class Encoders(nn.Module):
     def fingerprints(self) -> dict[str, str]:
         return {stream: describe_encoder(folder)["fingerprint"] for stream, folder in self.folders.items()}
 
+    @functools.cached_property
+    def precomputed(self) -> dict[str, Precomputed]:
+        """Those that read a table of features, and so take no media."""
+        return precomputed_in(self.folders)
+
 
 class KwsModel(nn.Module):
     """The encoders in these folders, and the network above them. Messages call it by its `name`."""
@@ -85,6 +91,7 @@ class KwsModel(nn.Module):
         """Turn each clip's (samples,) or (frames, 96, 96, 3) into (frames, width) features."""
         if not clips:
             return []
+        self.require_media([stream])
         encoder = self.encoders[stream]
         return list(encode(encoder, stream, (as_input(encoder, media, noisy) for media in clips), runtime))
 
@@ -135,6 +142,14 @@ class KwsModel(nn.Module):
         for side, streams in unused.items():
             for stream in sorted(streams):
                 raise UserError(f"{self.name} was not trained for {side} {stream}. Leave the {stream} out.")
+
+    def require_media(self, streams: Collection[str]) -> None:
+        """Refuse media of a stream whose features are precomputed."""
+        for stream in sorted(self.encoders.precomputed.keys() & streams):
+            advice = "Score a data directory that has this table with 'givekws decode'"
+            if self.query_streams - self.encoders.precomputed.keys():
+                advice += f", or leave the {stream} out, as --no-{stream} does for a search"
+            raise self.encoders.precomputed[stream].needs_media(f"{self.name} was given {stream}", f"{advice}.")
 
     def require_head(self, enroll: Collection[str], query: Collection[str]) -> str:
         """Name the head that scores a trial with these streams."""

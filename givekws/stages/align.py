@@ -19,12 +19,16 @@ def run(experiment: Experiment) -> None:
     with plan.alignment.claim() as missing:
         if missing:
             align_into(
-                plan.alignment, plan.train, text_encoder, plan.config.choice("aligner"), experiment.hardware.jobs()
+                plan.alignment,
+                plan.work.sets["train"],
+                text_encoder,
+                plan.config.choice("aligner"),
+                experiment.hardware.jobs(),
             )
     total, given = len(plan.train.clips), len(plan.train.phones)
     failed = read_text(listing := plan.alignment.path / "failed").splitlines()
     log.info(f"{total - len(failed):,} of {total:,} training clips have phone times, {given:,} of them from the corpus")
-    if failed:
+    if failed and (given or plan.work.sets["train"].having("audio")):  # else no objective needs any
         names = ", ".join(line.split()[0] for line in failed[:3]) + (", ..." if len(failed) > 3 else "")
         log.warning(
             f"{len(failed):,} could not be aligned and will train without the phone losses: {names} ({listing})"

@@ -18,6 +18,7 @@ from givekws.errors import UserError
 from givekws.experiment import preflight
 from givekws.experiment.dependencies import identity, stage_code
 from givekws.experiment.dump import Dump
+from givekws.experiment.dump_plan import DumpPlan
 from givekws.experiment.experiment import DOWNLOAD, Experiment
 from givekws.experiment.mined_sets import holds_sentences, mined_sets, text_encoder
 from givekws.experiment.screening import SHEET, check_losses, hash_set, screen, with_relative_crops, write_sheet
@@ -41,9 +42,7 @@ def run(experiment: Experiment) -> None:
     corpus = _corpus(experiment, reader)
     sets = {name: _without_wordless(name, data) for name, data in read_corpus(reader, corpus).items()}
     if experiment.trains and "train" not in sets:
-        raise UserError(
-            f"{corpus} has no set 'train'. SearchResults: {', '.join(sets)}. To score a model, give --model."
-        )
+        raise UserError(f"{corpus} has no set 'train'. It has: {', '.join(sets)}. To score a model, give --model.")
     for name, data in sets.items():
         check_losses(experiment, name, data)
     video = "train" not in sets or any(clip.video for clip in sets["train"].clips.values())
@@ -53,6 +52,12 @@ def run(experiment: Experiment) -> None:
     if work.sources.synthetic and not synthetic:
         work.make_room_for_real_corpus()
     if mined := holds_sentences(experiment, sets):
+        for precomputed in DumpPlan(experiment).precomputed.values():
+            raise precomputed.needs_media(
+                f"{corpus} holds sentences without trials, whose media would be cut into keywords",
+                "Mine them with other encoders and --stop-stage 1, add the table to each set in data/, "
+                "and give that folder as --corpus with another --work-dir.",
+            )
         sets = mined_sets(experiment, sets)
     for name, data in sets.items():
         if name != "dev" or data.trials:
@@ -61,7 +66,10 @@ def run(experiment: Experiment) -> None:
 
     contents = {name: data.content(hash_set(experiment, name, data)) for name, data in sets.items()}
     code = stage_code("givekws.stages.prepare:_write", "givekws.experiment.screening:screen")
-    origins = {name: Origin(contents[name], digest(contents[name], data.files, code)) for name, data in sets.items()}
+    origins = {
+        name: Origin(contents[name], digest(contents[name], data.files, _feature_lines(data), code))
+        for name, data in sets.items()
+    }
     if "train" in sets and "dev" not in sets:
         origins |= dict.fromkeys(["train", "dev"], Origin(*(digest(part, "split") for part in origins["train"])))
     if "dev" in origins and not ("dev" in sets and sets["dev"].trials):  # its trials may be drawn
@@ -90,6 +98,10 @@ def run(experiment: Experiment) -> None:
                 log.info(f"data/{name} is up to date")
             else:
                 _write(experiment, sets[name], {work.data / part: origins[part] for part in parts}, mined)
+
+
+def _feature_lines(data: DataDir) -> dict[str, list[str]]:
+    return {name: listed.lines(data.clips) for name, listed in data.features.items()}
 
 
 def _without_wordless(name: str, data: DataDir) -> DataDir:
