@@ -116,7 +116,7 @@ class DataDir:
         trials = self.trials or Trials([], [])
         tables = {
             **{SCP[s]: sorted({f"{c.recording} {getattr(c, s)}" for c in clips if c.has(s)}) for s in MEDIA},
-            **{name: listed.lines(self.clips) for name, listed in self.features.items()},
+            **{name: listed.lines([*self.clips, *self.merged]) for name, listed in self.features.items()},
             "segments": [] if whole else [f"{c.id} {c.recording} {c.start} {c.end or -1}" for c in clips],
             "text": [f"{clip.id} {clip.text}" for clip in clips if clip.text],
             "utt2spk": [f"{clip.id} {clip.speaker}" for clip in clips],

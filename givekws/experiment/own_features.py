@@ -1,15 +1,21 @@
 """What a recipe cannot do with precomputed features, since it takes media."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
 
 from givekws.augment import augmentations
 from givekws.config import ConditionConfig, Config
 from givekws.data.datadir import DataDir
+from givekws.data.feature_lists import read_features
 from givekws.encoders.precomputed import Precomputed
 from givekws.errors import UserError, refuse
 from givekws.experiment.experiment import Experiment
+from givekws.kaldi.text_tables import read_rows
 from givekws.objectives import objectives
 
+DITHER = 0.05  # the share of their standard deviation by which two computations of one clip's features may differ
 CONDITION_KEYS = {  # that change a stream's media
     "audio": ("enroll_snr", "reverb", "talker_snr", "cut"),
     "video": ("video_delay", "dropped", "covered", "cut"),
@@ -65,3 +71,17 @@ def require_phone_times(experiment: Experiment, sets: Mapping[str, DataDir]) -> 
             f"objectives.{names[0]} needs phone times, but the set 'train' has neither phones.ctm nor a wav.scp to "
             f"align. Give it one, or set 'objectives: {{{', '.join(f'{name}: 0' for name in names)}}}'."
         )
+
+
+def require_merged_clips_to_agree(folder: Path, data: DataDir, encoder: Precomputed) -> None:
+    """Stage 1 merges clips by their media. If one had noisy features, it would be scored with the other's."""
+    listed, path = data.features[encoder.table], folder / "merged"
+    for _, (old, new) in read_rows(path) if path.exists() else ():
+        pair = {name: listed.locations[name] for name in (new, old) if name in listed.locations}
+        kept, *others = (matrix for _, matrix in read_features(pair, listed.path))
+        for other in others:
+            if kept.shape != other.shape or (kept.size and np.abs(kept - other).mean() > DITHER * kept.std()):
+                raise UserError(
+                    f"{listed.path}: '{old}' and '{new}' have different features, but equal media, so stage 1 made "
+                    "them one. Give each the media that its features were made from, or give the set no wav.scp."
+                )

@@ -180,3 +180,17 @@ def test_precomputed_video_goes_with_audio_from_media(stages, givekws, finished,
     assert list(results(finished / "exp/mixed")["test"]) == ["clean", "snr-5", "avg", "blind", "blind+avg"]
     search = "spot", finished / "exp/mixed/model", corpus / "media/m4-blue.wav", "--text", "blue"
     assert givekws(*search).refused("--no-video") and givekws(*search, "--no-video").status == 0
+
+
+def test_a_noisy_query_is_not_silently_merged_with_its_clean_twin(stages, experiment, with_media, tmp_path):
+    folder = tmp_path / "corpus/test"
+    audio = f"{with_media}/media/m4-blue.wav"
+    write(folder, wav_scp=f"clean {audio}\nnoisy {audio}\n", trials="clean noisy\n")
+    rng = np.random.default_rng(0)
+    matrix, lips = rng.normal(size=(30, 12)), dict.fromkeys(["clean", "noisy"], np.zeros((0, 0)))
+    write_matrices(f"ark,scp:{folder}/v.ark,{folder}/feats_lips.scp", lips.items())
+    for noise, refused in [(1, True), (0.01, False)]:
+        matrices = {"clean": matrix, "noisy": matrix + rng.normal(0, noise, matrix.shape)}
+        write_matrices(f"ark,scp:{folder}/a.ark,{folder}/feats.scp", matrices.items())
+        done = stages(1, 3, "--corpus", folder.parent, "--model", experiment / "model")
+        assert done.refused("'noisy' and 'clean' have different features") if refused else done.status == 0
