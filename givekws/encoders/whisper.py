@@ -38,7 +38,7 @@ class Layer(nn.Module):
     ) -> tuple[Tensor, KeysValues]:
         """Give the first `frames` outputs for (batch, time, dim), and the keys and values of all its frames.
 
-        Where `valid` is false, and past the last frame, `cached` stands in.
+        Where `valid` is false, and past the last frame, `cached` stands in. Without it, nothing there is attended to.
         """
         normed = self.self_attn_layer_norm(x)
         query, key, value = (  # (heads, batch, time, 64)
@@ -47,6 +47,8 @@ class Layer(nn.Module):
         )
         if cached and valid is not None:
             attended = _attend_with_cache(query * HEAD_DIM**-0.5, (key, value), cached, valid)
+        elif valid is not None:
+            attended = F.scaled_dot_product_attention(query, key, value, valid[None, :, None])
         elif query.is_cpu and query.dtype == torch.bfloat16:  # where torch's fused attention takes three times as long
             attended = (query * HEAD_DIM**-0.5 @ key.mT).softmax(3) @ value
         else:
@@ -81,6 +83,9 @@ class Whisper(Encoder):
     the padding of all clips alike. The padding's keys and values are then computed once, and a clip computes only its
     own frames and `MARGIN` more.
 
+    With `unpadded`, a clip attends to its own frames alone. That is the least work, but is not what Whisper has learnt,
+    so it suits an encoder that is unfrozen.
+
     Samples are multiplied by `scale`, or by `clean_scale`, if given, where no noise is added. That matters if `exact`.
 
     `with_stem` doubles the width, by putting the convolutions' output in front: it keeps more of a voice in noise.
@@ -99,10 +104,13 @@ class Whisper(Encoder):
         clean_scale: PositiveFloat | None = None,
         with_stem: bool = False,
         layers: Layers | None = None,
+        unpadded: bool = False,
     ) -> None:
         super().__init__()
+        if exact and unpadded:
+            raise UserError("whisper: 'exact' pads each clip to 30 s, and 'unpadded' not at all. Choose one.")
         self.model = self.outside_weights = model
-        self.with_stem, self.wanted_layers = with_stem, layers
+        self.with_stem, self.wanted_layers, self.unpadded = with_stem, layers, unpadded
         self.exact, self.scale, self.clean_gain = exact, scale, (clean_scale or scale) / scale
 
     def load_pretrained(self) -> None:
@@ -143,6 +151,9 @@ class Whisper(Encoder):
         if self.exact:
             parts = samples.split(EXACT_CLIPS_ON_GPU if samples.is_cuda else 1)
             encoded = torch.cat([self._encode(self._stem(part, POSITIONS), longest) for part in parts])
+        elif self.unpadded:
+            valid = Frames.from_lengths(self._stem(samples, min(rounded(longest), POSITIONS)), lengths)
+            encoded = self._encode(valid.values, longest, valid=valid.mask)
         else:
             valid = Frames.from_lengths(
                 self._stem(samples, min(rounded(longest) + MARGIN, POSITIONS)), lengths + MARGIN

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from transformers import WhisperFeatureExtractor, WhisperModel
 
 from givekws import Frames
@@ -10,6 +11,7 @@ from givekws.data.datadir import DataDir
 from givekws.data.media import read_media
 from givekws.encoders.logmel import PEAK
 from givekws.encoders.whisper import Whisper
+from givekws.errors import UserError
 
 
 def encode(clips, **options):
@@ -56,9 +58,25 @@ def test_fast_is_close_to_transformers_on_real_clips(shared):
         assert np.mean([torch.cosine_similarity(ours, theirs).mean() for ours, theirs in pairs]) >= 0.99
 
 
-def test_fast_depends_on_neither_the_batch_nor_the_level(clips):
+def test_unpadded_equals_the_layers_of_transformers_on_the_clip_alone(clips, no_grad):
+    theirs = WhisperModel.from_pretrained("openai/whisper-tiny").encoder.eval()
+    mel = WhisperFeatureExtractor()(clips[0], sampling_rate=16000, return_tensors="pt").input_features
+    stem = F.gelu(theirs.conv2(F.gelu(theirs.conv1(mel - mel.max() + PEAK)))).mT + theirs.embed_positions.weight
+    hidden = stem[:, : -(-len(clips[0]) // 320)]
+    for layer in theirs.layers:
+        hidden = layer(hidden, None)
+    torch.testing.assert_close(encode(clips[:3], unpadded=True)[0], theirs.layer_norm(hidden)[0], atol=2e-3, rtol=0)
+
+
+def test_exact_and_unpadded_exclude_each_other():
+    with pytest.raises(UserError, match="Choose one"):
+        Whisper(exact=True, unpadded=True)
+
+
+@pytest.mark.parametrize("unpadded", [False, True])
+def test_fast_depends_on_neither_the_batch_nor_the_level(clips, unpadded):
     extremes = [clips[0][:1], np.zeros(4000, "f"), np.resize(clips[0], 30 * 16000)]
-    *together, sample, silence, longest = encode([*clips[:4], *extremes])
-    torch.testing.assert_close(together[0], encode([0.01 * clips[0]])[0], atol=2e-3, rtol=0)
-    torch.testing.assert_close(together, encode(clips[:4]), atol=2e-3, rtol=0)
+    *together, sample, silence, longest = encode([*clips[:4], *extremes], unpadded=unpadded)
+    torch.testing.assert_close(together[0], encode([0.01 * clips[0]], unpadded=unpadded)[0], atol=2e-3, rtol=0)
+    torch.testing.assert_close(together, encode(clips[:4], unpadded=unpadded), atol=2e-3, rtol=0)
     assert (len(sample), len(longest), bool(silence.isfinite().all())) == (1, 1500, True)
