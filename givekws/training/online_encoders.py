@@ -23,6 +23,8 @@ from givekws.training.media_tables import FOLD, ZEROED
 from givekws.training.windows import cut_like
 from givekws.utils.runtime import Runtime
 
+CPU_BATCH_FACTOR = 0.25  # of a dump's batch. A step has few clips, so a large batch of them would hold much padding
+
 
 def unfreeze(encoder: Encoder, config: Config, stream: str) -> list[nn.Parameter]:
     """Give the parameters that the configuration asks to train in this stream's encoder."""
@@ -44,7 +46,7 @@ class OnlineEncoders(nn.Module):
     def __init__(self, config: Config, folders: Mapping[str, Sequence[Path]], runtime: Runtime) -> None:
         super().__init__()
         self.limits = {str(stream): length for stream, length in config.network.pad_to.items()}
-        self.batch_factor = runtime.batch_factor
+        self.batch_factor = CPU_BATCH_FACTOR if runtime.device.type == "cpu" else runtime.batch_factor
         with torch.random.fork_rng(devices=[]):
             self.by_fold = {s: [load_encoder(each).to(runtime.device) for each in own] for s, own in folders.items()}
         chosen = [parameter for s, own in self.by_fold.items() for parameter in unfreeze(own[0], config, s)]
@@ -75,7 +77,7 @@ class OnlineEncoders(nn.Module):
         rows = [torch.zeros(0, encoders[0].output_dim, device=present.device)] * len(present)
         for fold, encoder in enumerate(encoders):
             own = np.flatnonzero((folds == fold) & (lengths > 0))
-            for part in length_batches(lengths[own], BATCH[stream] * self.batch_factor):
+            for part in length_batches(lengths[own], int(BATCH[stream] * self.batch_factor)):
                 chosen, longest = own[part].tolist(), lengths[own[part]].max()
                 with torch.set_grad_enabled(encoder.unfrozen and torch.is_grad_enabled()):
                     encoded = encoder(Frames(inputs.values[chosen, :longest], inputs.mask[chosen, :longest]))
