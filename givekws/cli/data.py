@@ -23,7 +23,8 @@ def validate(args: Namespace) -> None:
     """List every problem in a data directory."""
     from givekws.data.clip import MAX_SENTENCE_SECONDS
     from givekws.data.content import read_content
-    from givekws.data.datadir import DataDir, has_media
+    from givekws.data.datadir import DataDir
+    from givekws.data.tables import has_media
     from givekws.jobs.run import Jobs
 
     problems: list[str] = []

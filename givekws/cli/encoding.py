@@ -135,11 +135,8 @@ def _data_for(args: Namespace, encoder: Path | Choice) -> Iterator[DataDir]:
     from givekws.encoders.precomputed import precomputed_among, with_checked_features
 
     data, stream = DataDir.read(args.data_dir), args.stream
-    if (
-        tables := precomputed_in({stream: encoder})
-        if isinstance(encoder, Path)
-        else precomputed_among({stream: encoder})
-    ):
+    tables = precomputed_in({stream: encoder}) if isinstance(encoder, Path) else precomputed_among({stream: encoder})
+    if tables:
         data = with_checked_features(data, tables, args.data_dir)
     with tempfile.TemporaryDirectory() as scratch:
         yield with_mouths(data, Path(scratch), hardware_of(args).jobs()) if args.stream == "video" else data

@@ -34,11 +34,8 @@ def score(args: Namespace) -> None:
         by: Resamples(trials, by, args.resamples).intervals(scores, operating) for by in UNITS if args.resamples
     }
     if args.json:
-        return print(
-            json.dumps(
-                results | operating._asdict() | {"intervals": intervals} | ({"speakers": speakers} if speakers else {})
-            )
-        )
+        sections = {"intervals": intervals, "speakers": speakers} if speakers else {"intervals": intervals}
+        return print(json.dumps(results | operating._asdict() | sections))
     for key, value in results.items():
         digits = 0 if isinstance(value, int) else 3 if key in ("min_dcf", "cllr") else 2
         print(f"{key} {value:.{digits}f}")

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from givekws.data.alignments import write_ctm
-from givekws.data.datadir import SCP, DataDir, has_media, missing_recordings, require_data_dir, spk2utt
+from givekws.data.datadir import DataDir, require_data_dir, spk2utt
 from givekws.data.enrollments import GROUPS, TEXTS
 from givekws.data.feature_lists import PATTERN, FeatureList, feature_files
 from givekws.data.media import clip_seconds
+from givekws.data.tables import SCP, has_media, missing_recordings
 from givekws.data.trials import Trials
 from givekws.errors import UserError, refuse
 from givekws.files import write_lines

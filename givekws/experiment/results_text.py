@@ -29,11 +29,8 @@ def table(results: Results, suffix: str = "", test_conditions: bool = False) -> 
     for name, found in results.items():
         for condition, row in found.items():
             group, _, scenario = condition.partition("+")
-            if (
-                group != BY_TEXT
-                and test_conditions != (is_default(condition) or condition == AVERAGE)
-                and f"auc{suffix}" in row
-            ):
+            is_test_condition = not is_default(condition) and condition != AVERAGE
+            if group != BY_TEXT and is_test_condition == test_conditions and f"auc{suffix}" in row:
                 place, column = (
                     (f"{name}, {group}", scenario or next(iter(found))) if test_conditions else (name, condition)
                 )

@@ -14,7 +14,7 @@ if [ -f "$decoded/kwslist.xml" ]; then
     [ ! -f "$data/segments" ] || set -- --segments "$data/segments" "$@"
     results=$(givekws score-search "${@:1:$#-2}" "$data/words.ctm" "$decoded")
 else
-    [ ! -f "$data/utt2spk" ] || set -- --utt2spk "$data/utt2spk" "$@"
+    [ ! -s "$data/utt2spk" ] || set -- --utt2spk "$data/utt2spk" "$@"
     [ ! -f "$decoded/trials" ] || data=$decoded
     results=$(givekws score "${@:1:$#-2}" "$data/trials" "$decoded/scores")
 fi
