@@ -18,6 +18,7 @@ from givekws.utils.weights import tensor_text, text_tensor
 
 FAMILIES = ("wav2vec2", "hubert", "wavlm")
 WINDOW, HOP = 400, 320  # samples that the convolutions see for a frame, and between frames
+MASK_VECTOR = "masked_spec_embed"  # a weight that only pretraining uses
 
 
 @audio_encoders.register("transformers")
@@ -41,7 +42,7 @@ class Wav2Vec2(Encoder):
             if config.model_type not in FAMILIES or config.inputs_to_logits_ratio != HOP:
                 raise UserError(f"{self.model} is not a model of {', '.join(FAMILIES)} with 50 frames a second")
             normalize = transformers.Wav2Vec2FeatureExtractor.from_pretrained(self.model).do_normalize
-            network = transformers.AutoModel.from_pretrained(self.model, dtype=torch.float32)
+            network = _load_network(self.model)
         except (OSError, ValueError) as error:
             raise UserError(f"cannot load '{self.model}': {str(error).strip().splitlines()[0]}") from None
         self._adopt(network, json.dumps({"config": config.to_dict(), "normalize": normalize}))
@@ -84,6 +85,23 @@ class Wav2Vec2(Encoder):
         if self.normalize:
             samples = F.layer_norm(samples, samples.shape, eps=1e-7)
         return self.convolutions(F.pad(samples, (0, max(0, WINDOW - len(samples))))[None])[0].T
+
+
+def _load_network(model: str) -> Any:
+    """Refuse a checkpoint that lacks weights, where the library would draw them at random and only report it.
+
+    That report is not shown, since it also lists the heads of every published model, which are not needed.
+    """
+    transformers = _transformers()
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        network, report = transformers.AutoModel.from_pretrained(model, dtype=torch.float32, output_loading_info=True)
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+    if missing := sorted(set(report["missing_keys"]) - {MASK_VECTOR}):
+        raise UserError(f"{model} lacks {len(missing)} of the weights that its config.json names, such as {missing[0]}")
+    return network
 
 
 def _transformers() -> ModuleType:

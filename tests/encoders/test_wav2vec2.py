@@ -55,3 +55,10 @@ def test_mistakes_are_named(tmp_path):
         Wav2Vec2(str(tmp_path / "bert")).load_pretrained()
     with pytest.raises(UserError, match="cannot load"):
         Wav2Vec2(str(tmp_path / "missing")).load_pretrained()
+
+
+def test_a_checkpoint_that_lacks_weights_is_refused(tmp_path):
+    model = save_model(tmp_path, "wav2vec2")
+    transformers.AutoConfig.from_pretrained(model, num_hidden_layers=4).save_pretrained(model)
+    with pytest.raises(UserError, match=r"lacks 16 of the weights .* encoder\.layers\.3\."):
+        Wav2Vec2(model).load_pretrained()
